@@ -6,9 +6,10 @@ import numpy as np
 
 from rsclassify.geo.styles import UNCLASSIFIED_COLOUR, UNCLASSIFIED_NAME
 from rsclassify.geo.writer import Content
+from rsclassify.kernels.lanes import LANES, fma, like, load, maximum, minimum, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.legend import LandClass, Legend
 from rsclassify.models.decision import Decision
-from rsclassify.models.lanes import LANES, fma, kernel, like, load, maximum, minimum, store
 from rsclassify.options import METHODS, Writing
 
 CONFIDENCE_BANDS = ("top posterior", "margin", "entropy")

@@ -9,9 +9,9 @@ import threading
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from rsclassify.models.lanes import LANES, exp, fma, kernel, like, load, maximum, padded, sqrt, store, where
+from rsclassify.kernels.lanes import LANES, exp, fma, like, load, maximum, padded, sqrt, store, where
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.pixels import aligned
 
 _RADIUS, _ROUNDS = 8, 3
@@ -147,7 +147,6 @@ def _second_leg(
             store(beliefs, k * length + first, load(context, k * LANES) * share)
 
 
-@register_jitable
 def _chain(bonds: Any, first: int, step: int, weights: Any) -> None:
     """The bonds with the pixels up to _RADIUS steps ahead and behind."""
     ahead = behind = like(bonds, 1)
@@ -158,7 +157,6 @@ def _chain(bonds: Any, first: int, step: int, weights: Any) -> None:
         store(weights, (2 * reach + 1) * LANES, behind)
 
 
-@register_jitable
 def _sum_along(planes: Any, at: int, step: int, weights: Any) -> Any:
     ahead, behind = load(planes, at), like(planes, 0)
     for reach in range(_RADIUS):
@@ -167,7 +165,6 @@ def _sum_along(planes: Any, at: int, step: int, weights: Any) -> Any:
     return ahead + behind
 
 
-@register_jitable
 def _flushed(values: Any) -> Any:
     """Negligible values as zero, before their products become subnormal, which some processors are slow at."""
     return where(values > 1e-9, values, 0)

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
+from rsclassify.kernels.lanes import LANES, fma, like, load, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import require
-from rsclassify.models.lanes import LANES, fma, kernel, like, load, store
 from rsclassify.models.pixels import Pixels, fill_strip
 
 
@@ -50,7 +50,6 @@ class Affine:
         return np.column_stack([self.weights, self.shifts]).astype(np.float64, order="C")
 
 
-@register_jitable
 def transform(terms: np.ndarray, strip: np.ndarray, out: np.ndarray, first: int) -> None:
     """In a kernel: map the leading rows of a strip into the leading rows of `out`, from its column `first`."""
     outputs, bands = terms.shape[0], terms.shape[1] - 1

@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from rsclassify.errors import InputError, listing, plural
+from rsclassify.kernels.lanes import LANES, fma, like, load, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.legend import Legend
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.classifier import require
-from rsclassify.models.lanes import LANES, fma, kernel, like, load, store
 from rsclassify.models.pixels import Pixels, fill_strip
 
 _FLAT = 1e-5  # the endmembers' least extent, as a share of their greatest, below which one is a mixture of others
@@ -40,7 +40,8 @@ class Endmembers:
         centre, size, products, gram = self._terms
         require(len(pixels.stored) == len(centre), "a value for each band")
         out = pixels.results(len(gram) + 1)
-        _unmix(pixels.source(centre, size), pixels.strip(), products.terms, gram, out)
+        room = np.empty(len(gram), np.uint64), *np.empty((3, len(gram))), np.empty((len(gram) + 2, len(gram)))
+        _unmix(pixels.source(centre, size), pixels.strip(), products.terms, gram, room, out)
         out[-1] = size * np.sqrt(out[-1].clip(0) / len(centre))
         return out
 
@@ -65,11 +66,10 @@ def check_count(endmembers: int, bands: int) -> None:
 
 
 @kernel
-def _unmix(source: Any, strip: Any, terms: Any, gram: Any, out: Any) -> None:
+def _unmix(source: Any, strip: Any, terms: Any, gram: Any, room: Any, out: Any) -> None:
     """The last row gets the squared length of the residual."""
     classes, count = len(gram), out.shape[1]
-    members, products, fractions = np.empty(classes, np.uint64), np.empty(classes), np.empty(classes)
-    factor, trial = np.empty((classes + 2, classes)), np.empty(classes)
+    members, products, fractions, trial, factor = room
     for first in range(0, count, LANES):
         fill_strip(source, first, strip)
         transform(terms, strip, out, first)
@@ -87,7 +87,6 @@ def _unmix(source: Any, strip: Any, terms: Any, gram: Any, out: Any) -> None:
                 out[classes, pixel] -= fractions[place] * products[members[place]]
 
 
-@register_jitable(_nrt=False)
 def _search(gram: Any, products: Any, members: Any, fractions: Any, factor: Any, trial: Any) -> tuple[int, float]:
     """An active-set method. From the nearest endmember, admit the one that helps most, until none would.
 
@@ -110,7 +109,6 @@ def _search(gram: Any, products: Any, members: Any, fractions: Any, factor: Any,
     return size, multiplier
 
 
-@register_jitable(_nrt=False)
 def _most_helpful(gram: Any, products: Any, members: Any, fractions: Any, size: int, multiplier: float) -> int:
     best, steepest = -1, _ROUNDING * len(gram) * (1 + abs(multiplier))
     for k in range(len(gram)):
@@ -123,7 +121,6 @@ def _most_helpful(gram: Any, products: Any, members: Any, fractions: Any, size: 
     return best
 
 
-@register_jitable(_nrt=False, error_model="numpy")
 def _solve(gram: Any, products: Any, members: Any, factored: int, size: int, factor: Any, trial: Any) -> float:
     """The members' best fractions of any sign, into `trial`. Returns the multiplier.
 
@@ -157,7 +154,6 @@ def _solve(gram: Any, products: Any, members: Any, factored: int, size: int, fac
     return multiplier
 
 
-@register_jitable(_nrt=False, error_model="numpy")
 def _advance(members: Any, fractions: Any, trial: Any, size: int) -> tuple[int, int]:
     """Move the fractions towards the trial, and if one reaches zero first, stop there and drop it.
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from rsclassify.errors import InputError
+from rsclassify.kernels.lanes import LANES, fma, is_single, like, load, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Classifier, Estimate, Reach, require
-from rsclassify.models.lanes import LANES, fma, is_single, kernel, like, load, store
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
 from rsclassify.models.racing import LEAST_BANDS, race
 

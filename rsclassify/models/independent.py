@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from rsclassify.kernels.lanes import LANES, fma, like, load, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Classifier, require
-from rsclassify.models.lanes import LANES, fma, kernel, like, load, store
 from rsclassify.models.pixels import Pixels, fill_strip
 from rsclassify.models.thinning import members_of
 from rsclassify.samples import Samples

@@ -6,10 +6,10 @@ Where the points fill so many dimensions that the tree rules out few of them, a 
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
+from rsclassify.kernels.lanes import LANES, anywhere, fma, like, load, maximum, padded, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.affine import Affine, transform
-from rsclassify.models.lanes import LANES, anywhere, fma, kernel, like, load, maximum, padded, store
 from rsclassify.models.learning import Scaling
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
 from rsclassify.models.thinning import spaced
@@ -66,12 +66,15 @@ class KdTree:
             self._search(pixels, size, votes)
         else:
             turned, block = Pixels.of(self._rotation.apply(pixels)), aligned((_BLOCK, LANES), np.float64)
-            _scan(turned.source(), turned.strip(), self._scanned, block, self._ballots, size, votes)
+            heaps = np.empty((LANES, size)), np.empty((LANES, size), np.int64), np.empty(LANES)
+            _scan(turned.source(), turned.strip(), self._scanned, block, self._ballots, heaps, votes)
         votes /= np.maximum(votes.sum(axis=0), _LEAST_WEIGHT)
         return votes
 
     def _search(self, pixels: Pixels, size: int, votes: np.ndarray) -> int:
-        return _search(self._rotation.apply(pixels), self._boxes, self._leaves, self._ballots, size, votes)
+        turned, heap = self._rotation.apply(pixels), (np.empty(size), np.empty(size, np.int64))
+        room = np.empty(len(turned)), np.empty(LANES), np.empty((64, 4))
+        return _search(turned, self._boxes, self._leaves, self._ballots, heap, room, votes)
 
 
 def _arrange(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -92,16 +95,15 @@ def _arrange(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _search(pixels: Any, boxes: Any, leaves: Any, ballots: Any, size: int, votes: Any) -> int:
+def _search(pixels: Any, boxes: Any, leaves: Any, ballots: Any, heap: Any, room: Any, votes: Any) -> int:
     """Returns the work done, in axes of leaves."""
     work = 0
-    pixel, row = np.empty(len(pixels)), np.empty(LANES)
-    distances, found = np.empty(size), np.empty(size, np.int64)  # a heap, with the farthest first
-    stack = np.empty((64, 4))  # node, first leaf, end of leaves, and least distance
+    distances, found = heap  # with the farthest first
+    pixel, row, stack = room  # the stack holds node, first leaf, end of leaves, and least distance
     for column in range(pixels.shape[1]):
         for axis in range(len(pixel)):
             pixel[axis] = pixels[axis, column]
-        for place in range(size):
+        for place in range(len(found)):
             distances[place], found[place] = np.inf, 0
         _put(stack, 0, 1, 0, len(leaves), 0.0)
         depth = 1
@@ -128,8 +130,8 @@ def _search(pixels: Any, boxes: Any, leaves: Any, ballots: Any, size: int, votes
 
 
 @kernel
-def _scan(source: Any, strip: Any, terms: Any, block: Any, ballots: Any, size: int, votes: Any) -> None:
-    distances, found, rims = np.empty((LANES, size)), np.empty((LANES, size), np.int64), np.empty(LANES)
+def _scan(source: Any, strip: Any, terms: Any, block: Any, ballots: Any, heaps: Any, votes: Any) -> None:
+    distances, found, rims = heaps
     for first in range(0, votes.shape[1], LANES):
         fill_strip(source, first, strip)
         length = like(strip, 0)
@@ -149,7 +151,6 @@ def _scan(source: Any, strip: Any, terms: Any, block: Any, ballots: Any, size: i
             _cast(distances[lane], found[lane], ballots, votes, first + lane)
 
 
-@register_jitable(_nrt=False)
 def _cast(distances: Any, found: Any, ballots: Any, votes: Any, column: int) -> None:
     """Point p casts `counts[i]` votes for `labels[i]`, for each i from `starts[p]` up to `starts[p + 1]`."""
     starts, labels, counts = ballots
@@ -159,12 +160,10 @@ def _cast(distances: Any, found: Any, ballots: Any, votes: Any, column: int) -> 
             votes[labels[ballot], column] += max(weight, _LEAST_WEIGHT) * counts[ballot]
 
 
-@register_jitable(_nrt=False)
 def _put(stack: Any, depth: int, node: int, low: int, high: int, gap: float) -> None:
     stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3] = node, low, high, gap
 
 
-@register_jitable(_nrt=False)
 def _gap(boxes: Any, node: int, pixel: Any) -> float:
     """The squared distance to a node's bounds."""
     total = 0.0
@@ -173,7 +172,6 @@ def _gap(boxes: Any, node: int, pixel: Any) -> float:
     return total
 
 
-@register_jitable(_nrt=False)
 def _measure(leaves: Any, leaf: int, pixel: Any, limit: float, row: Any) -> tuple[int, bool]:
     """Put the squared distances of a leaf's points in `row`, unless none is below the limit.
 
@@ -191,7 +189,6 @@ def _measure(leaves: Any, leaf: int, pixel: Any, limit: float, row: Any) -> tupl
     return len(pixel), True
 
 
-@register_jitable(_nrt=False)
 def _replace_farthest(distances: Any, found: Any, distance: float, point: int) -> None:
     place, child = 0, 1
     while child < len(distances):

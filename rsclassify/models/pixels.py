@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from rsclassify.models.lanes import LANES, like, load, padded, store
+from rsclassify.kernels.lanes import LANES, like, load, padded, store
 
 _CHUNK_VALUES = 1 << 20  # bands and classes times pixels: what a chunk may hold and stay in cache
 
@@ -73,7 +72,6 @@ class Pixels:
         return aligned((rows, self.count), dtype)
 
 
-@register_jitable
 def fill_strip(source: Any, first: int, strip: np.ndarray) -> None:
     """In a kernel: put the LANES pixels from `first` into `strip`, whose band b is then at flat index b * LANES."""
     stored, start, terms = source

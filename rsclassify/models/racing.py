@@ -8,10 +8,10 @@ floor above which the others must stay.
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
+from rsclassify.kernels.lanes import LANES, fma, load, summed
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Estimate, Reach
-from rsclassify.models.lanes import LANES, fma, kernel, load, summed
 from rsclassify.models.pixels import fill_strip
 
 LEAST_BANDS = max(80, 3 * LANES)  # with fewer, what is dropped does not pay for the coarser blocks
@@ -62,7 +62,6 @@ def _race(source: Any, strip: Any, terms: Any, heats: int, handicaps: Any, limit
                     floors[pixel] = max(floors[pixel], _floor(scores[pixel], limits))
 
 
-@register_jitable
 def _fill_spectra(source: Any, first: int, size: int, strip: Any, spectra: Any) -> None:
     for start in range(0, size, LANES):
         fill_strip(source, first + start, strip)
@@ -71,7 +70,6 @@ def _fill_spectra(source: Any, first: int, size: int, strip: Any, spectra: Any) 
                 spectra[start + lane, band] = strip[band, lane]
 
 
-@register_jitable
 def _favourite(scores: Any, pixel: int, handicaps: Any) -> int:
     best = 0
     for k in range(1, len(scores)):
@@ -80,7 +78,6 @@ def _favourite(scores: Any, pixel: int, handicaps: Any) -> int:
     return best
 
 
-@register_jitable
 def _floor(score: float, limits: Any) -> float:
     """The estimate below which a class is out of reach of one that has finished with `score`, however both err."""
     gap, widening, typical, absolute, relative = limits[0], limits[1], limits[2], limits[3], limits[4]
@@ -88,7 +85,6 @@ def _floor(score: float, limits: Any) -> float:
     return (least - gap - widening * max(typical - least, 0) - absolute) / max(1 - relative, 0)
 
 
-@register_jitable
 def _drop(scores: Any, floors: Any, runners: Any, running: int) -> int:
     """Close the ranks of the runners that are above their floor, and count them."""
     kept = 0
@@ -100,7 +96,6 @@ def _drop(scores: Any, floors: Any, runners: Any, running: int) -> int:
     return kept
 
 
-@register_jitable
 def _advance(spectra: Any, terms: Any, k: int, block: int, runners: Any, running: int, scores: Any) -> None:
     """Take one block of whitened bands off the runners' scores, six at a time to fill the registers."""
     weights, shifts, spans = terms
@@ -125,6 +120,5 @@ def _advance(spectra: Any, terms: Any, k: int, block: int, runners: Any, running
         )
 
 
-@register_jitable
 def _less(score: Any, whitened: Any) -> Any:
     return score - np.float32(0.5) * summed(whitened * whitened)

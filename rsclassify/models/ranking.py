@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from rsclassify.kernels.lanes import LANES, anywhere, exp, fma, like, load, maximum, minimum, store, where
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Estimate
-from rsclassify.models.lanes import LANES, anywhere, exp, fma, kernel, like, load, maximum, minimum, store, where
 
 _HARMLESS = 4e-3  # an error in a difference of log-likelihoods that moves no posterior by 1e-3
 

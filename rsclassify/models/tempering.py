@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from rsclassify.kernels.lanes import LANES, fma, load, maximum, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Estimate, require
-from rsclassify.models.lanes import LANES, fma, kernel, load, maximum, store
 
 
 @dataclass(frozen=True)

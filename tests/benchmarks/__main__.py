@@ -5,7 +5,7 @@ Peers that are not installed are skipped. To have them all:
     pip install spectral scikit-learn
     apt-get install grass-core otb-bin libotb-apps saga
 
-Set GRASS to use another grass executable. A "first run" starts with an empty numba cache.
+Set GRASS to use another grass executable. A "first run" starts with no compiled kernels.
 Timings drift, so compare only the rows of one sitting on an otherwise idle machine.
 """
 

@@ -24,7 +24,7 @@ class Peer(NamedTuple):
 MAP = '"$PYTHON" -m rsclassify map --overwrite --quiet -o "$WORK/map.tif"'
 MAP_SCENE = f'{MAP} "$SCENE/image.tif" -t "$SCENE/training.gpkg" -f code'
 MAP_SAMPLE = f'{MAP} "$SCENE/scene.tif" -t "$SCENE/training.geojson" -f class'
-EMPTY_CACHE = 'NUMBA_CACHE_DIR="$WORK/cache"'
+EMPTY_CACHE = 'RSCLASSIFY_CACHE="$WORK/cache"'
 
 TEXTBOOK = Job("rsclassify, labels only", f"{MAP_SCENE} --regularize none --no-posteriors")
 VARIANTS = [

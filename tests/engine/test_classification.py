@@ -251,5 +251,7 @@ def loaded_by(*arguments):
 def test_heavy_libraries_load_only_where_needed(small, tmp_path):
     assert "numpy" not in loaded_by("--help")
     rs.train(small.image, small.training, tmp_path / "model.json")
-    loaded = loaded_by("classify", small.image, "-m", tmp_path / "model.json", "-o", small.map)
-    assert "numba" in loaded and not loaded & {"pandas", "geopandas", "matplotlib", "sklearn"}
+    arguments = "classify", small.image, "-m", tmp_path / "model.json", "-o", small.map, "--overwrite"
+    loaded_by(*arguments)  # compiles what it needs
+    loaded = loaded_by(*arguments)
+    assert "rasterio" in loaded and not loaded & {"numba", "pandas", "geopandas", "matplotlib", "sklearn"}

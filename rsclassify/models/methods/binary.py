@@ -10,12 +10,13 @@ import numpy as np
 
 from rsclassify.bands import Band
 from rsclassify.errors import InputError
+from rsclassify.kernels.lanes import LANES, like, load, store, where
+from rsclassify.kernels.loading import kernel
 from rsclassify.legend import Legend
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.bins import bin_edges
 from rsclassify.models.categories import Frequencies
 from rsclassify.models.classifier import Classifier, Recipe, require
-from rsclassify.models.lanes import LANES, kernel, like, load, store, where
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
 from rsclassify.options import Fitting
 from rsclassify.samples import Samples

@@ -6,10 +6,10 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
+from rsclassify.kernels.lanes import LANES
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Classifier, Recipe, require
-from rsclassify.models.lanes import LANES, kernel
 from rsclassify.models.learning import Scaling, import_sklearn, log_likelihoods, require_counts
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
 from rsclassify.models.thinning import thinned, thinning_notes
@@ -56,7 +56,11 @@ class Forest(Classifier):
         classes, bands = self.shape
         votes, strips = pixels.results(classes), max(_BLOCK_VALUES // (bands + 2 * classes) // LANES, 4)
         block = aligned((strips, bands * LANES), np.float32)
-        _vote(self.scaling.source(pixels), block, *self._arrays, votes)
+        size = strips * LANES
+        homes = np.arange(size) // LANES * block.shape[1] + np.arange(size) % LANES  # of each pixel's first band
+        walk = homes.astype(np.uint32), np.empty(size, np.int32), np.empty(size, np.uint32)
+        room = block.ravel(), *walk, np.empty((size, classes))
+        _vote(self.scaling.source(pixels), block, self._arrays, room, votes)
         votes /= len(self.roots)
         return log_likelihoods(votes, self.counts, _FLOOR / len(self.roots))
 
@@ -108,21 +112,17 @@ def _stored(trees: Iterable[Any], scaling: Scaling, counts: np.ndarray) -> Fores
 
 
 @kernel
-def _vote(
-    source: Any, block: Any, roots: Any, offsets: Any, thresholds: Any, branches: Any, leaves: Any, only: Any, out: Any
-) -> None:
-    (classes, count), size = out.shape, len(block) * LANES
-    homes = np.empty(size, np.uint32)  # where in the block each pixel's first band is
-    for pixel in range(size):
-        homes[pixel] = pixel // LANES * block.shape[1] + pixel % LANES
-    places, waiting, votes = np.empty(size, np.int32), np.empty(size, np.uint32), np.empty((size, classes))
+def _vote(source: Any, block: Any, forest: Any, room: Any, out: Any) -> None:
+    roots, offsets, thresholds, branches, leaves, only = forest
+    values, homes, places, waiting, votes = room
+    (classes, count), size = out.shape, len(homes)
     for first in range(0, count, size):
         held = min(size, count - first)
         for strip in range(held // LANES):
             fill_strip(source, first + strip * LANES, block[strip])
         votes[:] = 0
         for root in roots:
-            _descend(block.ravel(), homes, held, root, offsets, thresholds, branches, places, waiting)
+            _descend(values, homes, held, root, offsets, thresholds, branches, places, waiting)
             for pixel in range(held):
                 leaf = np.uint32(~places[pixel])
                 if only[leaf] >= 0:
@@ -135,7 +135,6 @@ def _vote(
                 out[k, first + pixel] = votes[pixel, k]
 
 
-@register_jitable
 def _descend(
     values: Any, homes: Any, count: int, root: int, offsets: Any, thresholds: Any, branches: Any, places: Any,
     waiting: Any,

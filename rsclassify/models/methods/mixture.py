@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from rsclassify.errors import listing
+from rsclassify.kernels.lanes import LANES, exp, like, load, maximum, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Classifier, Estimate, Reach, Recipe, require
 from rsclassify.models.clusters import Clusters, find_clusters
 from rsclassify.models.components import Components, find_components
 from rsclassify.models.covariance import Moments, check_textbook
 from rsclassify.models.gaussians import Gaussians
 from rsclassify.models.holdout import Holdout, first_near_best, margins_of
-from rsclassify.models.lanes import LANES, exp, kernel, like, load, maximum, store
 from rsclassify.models.pixels import Pixels
 from rsclassify.models.projection import behind, projected_rounds
 from rsclassify.models.regularization import choose_setting, shrink

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from rsclassify.errors import InputError, OptionError
+from rsclassify.kernels.lanes import LANES, like, load, store, where
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.bins import bin_edges
 from rsclassify.models.classifier import Classifier, Recipe, require
 from rsclassify.models.covariance import LEAST_NOISE
 from rsclassify.models.independent import IndependentGaussians, band_moments
-from rsclassify.models.lanes import LANES, kernel, like, load, store, where
 from rsclassify.models.pixels import Pixels, fill_strip
 from rsclassify.options import Fitting
 from rsclassify.samples import Samples

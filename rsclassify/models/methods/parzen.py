@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from rsclassify.errors import OptionError
+from rsclassify.kernels.lanes import LANES, exp, like, load, maximum, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.classifier import Classifier, Recipe, require
-from rsclassify.models.lanes import LANES, exp, kernel, like, load, maximum, store
 from rsclassify.models.learning import Scaling, best_setting, require_counts
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
 from rsclassify.models.thinning import thinned, thinning_notes

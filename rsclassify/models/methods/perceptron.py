@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from rsclassify.kernels.lanes import LANES, load, maximum, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.classifier import Classifier, Recipe, require
-from rsclassify.models.lanes import LANES, kernel, load, maximum, store
 from rsclassify.models.learning import Scaling, import_sklearn
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
 from rsclassify.models.thinning import thinned, thinning_notes

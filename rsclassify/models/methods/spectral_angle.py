@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from rsclassify.errors import InputError, OptionError
+from rsclassify.kernels.lanes import LANES, fma, like, load, maximum, minimum, sqrt, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.legend import Legend
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.classifier import Classifier, Recipe, require
 from rsclassify.models.independent import band_moments
-from rsclassify.models.lanes import LANES, fma, kernel, like, load, maximum, minimum, sqrt, store
 from rsclassify.models.learning import require_counts
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
 from rsclassify.options import Fitting

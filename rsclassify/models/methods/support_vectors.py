@@ -7,12 +7,12 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from rsclassify.errors import InputError
+from rsclassify.kernels.lanes import LANES, exp, fma, like, load, minimum, store
+from rsclassify.kernels.loading import kernel
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.classifier import Classifier, Recipe, require
-from rsclassify.models.lanes import LANES, exp, fma, kernel, like, load, minimum, store
 from rsclassify.models.learning import Scaling, best_setting, import_sklearn, require_counts
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
 from rsclassify.models.thinning import thinned, thinning_notes
@@ -130,7 +130,6 @@ def _sum_odds(
             store(out, k * count + first, total)
 
 
-@register_jitable
 def _sum_kernels(strip: Any, gamma: float, terms: Any, starts: Any, weights: Any, block: Any, sums: Any) -> None:
     """Row `i * classes + j` of `sums` gets what the vectors of class i say against j."""
     classes, length = len(weights), like(strip, 0)

@@ -1,58 +1,16 @@
-"""Explicit SIMD for numba kernels: a value that holds one number for each of LANES neighbouring pixels.
-
-LLVM's auto-vectoriser keeps sums in registers only when the band count is a compile-time constant, which costs
-seconds of compiling for each count. Kernels written on these values compile once, quickly, for any count, and
-each lane's result is independent of its neighbours, so that a pixel scores the same in any window.
-
-Inside a kernel, `+ - * /` and `< <= > >= ==` work lane by lane, between lanes or with a scalar. A comparison gives
-a mask for `where` and `anywhere`. `load` and `store` index an array flat and check no bounds.
-"""
+"""The operations of `lanes.py`, as LLVM vector instructions."""
 
 import math
 import operator
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from rsclassify import __version__
-
-# Four float32 values fill half of the vector registers, which leaves room for the operands.
-LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, release the GIL, and keep the machine code on disk where a folder is writable."""
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    with suppress(RuntimeError):
-        compiled._cache = _LightCache(function)
-    return compiled
-
-
-class _LightCache(FunctionCache):
-    """numba's own first loads the whole compiler, and SciPy with it: 0.3 s and 60 MB that loaded code can spare."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-        return None
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        # numba watches only a kernel's own file, and would keep code built on an earlier release's helpers.
-        return super()._index_key(signature, codegen), __version__
-
-
-def padded(count: int) -> int:
-    """The least whole number of strips that holds `count` pixels, in pixels."""
-    return -(-count // LANES) * LANES
+from rsclassify.kernels.lanes import LANES
 
 
 class Lanes(types.Type):
@@ -115,8 +73,6 @@ def _lanewise(emit: Callable[..., Any], *operands: Any, result: Any = None) -> A
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """The LANES values from flat position `index` of a C-contiguous array."""
-
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=1)
 
@@ -125,8 +81,6 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write lanes, or a scalar in every lane, converted to the array's type."""
-
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         converted = _convert(context, builder, arguments[2], value, array.dtype)
         builder.store(converted, _address(context, builder, signature, arguments), align=1)
@@ -136,8 +90,6 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def like(_: Any, model: Any, value: Any) -> Any:
-    """A scalar or lanes, as lanes of the element type of `model` (an array or lanes)."""
-
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _convert(context, builder, arguments[1], value, model.dtype)
 
@@ -146,13 +98,11 @@ def like(_: Any, model: Any, value: Any) -> Any:
 
 @intrinsic
 def is_single(_: Any, array: Any) -> Any:
-    """Whether an array is float32, as a constant, so that the branch not taken costs nothing."""
     return types.boolean(array), lambda *_: ir.IntType(1)(array.dtype == types.float32)
 
 
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c."""
     return _lanewise(lambda builder, *values: _llvm(builder, "fmuladd", *values), a, b, c)
 
 
@@ -185,8 +135,6 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def anywhere(_: Any, mask: Any) -> Any:
-    """Whether a comparison holds in any lane."""
-
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits = ir.IntType(LANES)
         return builder.icmp_unsigned("!=", builder.bitcast(arguments[0], bits), bits(0))
@@ -210,7 +158,6 @@ def summed(_: Any, a: Any) -> Any:
 
 @intrinsic
 def exp(_: Any, a: Any) -> Any:
-    """e to the power `a`, for a <= 0, to the type's precision; exactly 0 where the result would be subnormal."""
     single = a.dtype == types.float32
     mantissa, bias, terms = (23, 127, 8) if single else (52, 1023, 13)
     lowest = (2 - bias) * math.log(2)
@@ -237,18 +184,16 @@ def exp(_: Any, a: Any) -> Any:
 
 
 def _define(operations: tuple[Any, ...], emit: Callable[..., Any], result: Any = None) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        return _lanewise(emit, a, b, result=result)
+    def typed(a: Any, b: Any) -> Any:
+        return _lanewise(emit, a, b, result=result)[0] if isinstance(a, Lanes) or isinstance(b, Lanes) else None
 
-    def choose(a: Any, b: Any) -> Any:
-        def implementation(a: Any, b: Any) -> Any:
-            return apply(a, b)
-
-        return implementation if isinstance(a, Lanes) or isinstance(b, Lanes) else None
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _lanewise(emit, *signature.args)[1](context, builder, signature, arguments)
 
     for operation in operations:
-        overload(operation)(choose)
+        type_callable(operation)(lambda _: typed)
+        for operands in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+            lower_builtin(operation, *operands)(generate)
 
 
 def _compare(symbol: str) -> Callable[..., Any]:

@@ -1,0 +1,74 @@
+"""Explicit SIMD for kernels: a value that holds one number for each of LANES neighbouring pixels.
+
+LLVM's auto-vectoriser keeps sums in registers only when the band count is a compile-time constant, which costs
+seconds of compiling for each count. Kernels written on these values compile once, quickly, for any count, and
+each lane's result is independent of its neighbours, so that a pixel scores the same in any window.
+
+`+ - * /` and `< <= > >= ==` work lane by lane, between lanes or with a scalar. The functions here say in NumPy what
+`intrinsics.py` compiles them to. In a kernel, operands take the type of the first lanes, and no bounds are checked.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite.binding import get_host_cpu_features
+
+# Four float32 values fill half of the vector registers, which leaves room for the operands.
+LANES = 64 if get_host_cpu_features().get("avx512f") else 16
+
+
+def padded(count: int) -> int:
+    """The least whole number of strips that holds `count` pixels, in pixels."""
+    return -(-count // LANES) * LANES
+
+
+def load(array: Any, index: Any) -> Any:
+    """From a flat position of a C-contiguous array."""
+    return array.ravel()[int(index) + np.arange(LANES)]
+
+
+def store(array: Any, index: Any, value: Any) -> None:
+    array.ravel()[int(index) + np.arange(LANES)] = value
+
+
+def like(model: Any, value: Any) -> Any:
+    """A scalar or lanes, as lanes of the element type of `model`, which is an array or lanes."""
+    return np.full(LANES, value, model.dtype)
+
+
+def is_single(array: Any) -> bool:
+    """A constant to the compiler, so that the branch not taken costs nothing."""
+    return array.dtype == np.float32
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    return a * b + c
+
+
+def where(mask: Any, a: Any, b: Any) -> Any:
+    return np.where(mask, a, b)
+
+
+def maximum(a: Any, b: Any) -> Any:
+    return np.where(a > b, a, b)
+
+
+def minimum(a: Any, b: Any) -> Any:
+    return np.where(a < b, a, b)
+
+
+def sqrt(a: Any) -> Any:
+    return np.sqrt(a)
+
+
+def exp(a: Any) -> Any:
+    """For a <= 0. In a kernel it is exactly 0 where it would be subnormal."""
+    return np.exp(a)
+
+
+def anywhere(mask: Any) -> bool:
+    return mask.any()
+
+
+def summed(a: Any) -> Any:
+    return a.sum()
