@@ -101,6 +101,8 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], workers:
         while pending:
             yield pending.popleft().result()
 
+    # Once it has seen a block this large go, glibc keeps smaller ones for reuse, rather than fault in fresh pages.
+    bytes(31 << 20)
     with single_threaded_blas():
         threads = ThreadPoolExecutor(workers, thread_name_prefix="rsclassify")
         started = threading.Event()

@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -94,9 +95,20 @@ class Decoder:
         numbers = [layer.band.number for layer in self.layers]
         if self.raster.held:
             return self.raster.held(numbers, window)
+        shortcut = self._interleaved and self._on_blocks(window)
+        if shortcut and (values := self._interleaved.read(numbers, window)) is not None:
+            return values
         if all(layer.dtype == self.dtype for layer in self.layers):
             return self._handle().read(numbers, window=window)
         return np.stack([self._handle().read(number, window=window) for number in numbers])
+
+    @cached_property
+    def _interleaved(self) -> Any:
+        if self.layers[0].band.of == 1:
+            return None
+        from rsclassify.geo.interleaving import Interleaved  # which reading a map has no need to load
+
+        return Interleaved.of(self.layers[0])
 
     def _handle(self) -> Any:
         thread = threading.get_ident()
@@ -133,7 +145,10 @@ def valid_values(values: np.ndarray, nodata: Sequence[Sequence[float]]) -> np.nd
         return valid
     # A band's range, which costs one quick pass, mostly shows that nothing is missing.
     flat = values.reshape(len(values), -1)
-    for band, low, high, tags in zip(values, flat.min(axis=1).tolist(), flat.max(axis=1).tolist(), nodata, strict=True):
+    lows = flat.min(axis=1).tolist()
+    if not floating and all(tag < low for low, tags in zip(lows, nodata, strict=True) for tag in tags):
+        return valid
+    for band, low, high, tags in zip(values, lows, flat.max(axis=1).tolist(), nodata, strict=True):
         # A tag such as -9.2e18 is a rounded spelling of the fill value.
         limit = min([_HUGE, *(0.99 * abs(tag) for tag in tags if abs(tag) > 1e15)])
         if floating and not -limit < low <= high < limit:

@@ -13,6 +13,7 @@ from rsclassify.pool import Resources
 
 STEP = 16  # windows start on multiples of this, as GeoTIFF tiles must
 _SIDE = 512
+_CACHED = 8 << 20  # bytes of a window that can stay in the processor's cache from reading to scoring
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def plan_windows(reader: Reader, resources: Resources, pixel_bytes: float = 0, h
     pixels = min(pixels, _SIDE**2, max(grid.width * grid.height / (2 * resources.workers), 128**2))
     main = aligners[decoded.index(max(decoded))].decoder
     if _striped(main) and not halo and pixels >= STEP * grid.width / 4:
+        pixels = min(pixels, max(_CACHED / held, math.lcm(STEP, main.raster.block[0]) * grid.width))
         rows, columns = _steps(pixels / grid.width, main.raster.block[0]), _SIDE * math.ceil(grid.width / _SIDE)
     else:
         columns = min(2 ** max(math.ceil(math.log2(max(pixels, 1)) / 2), 4), _SIDE)

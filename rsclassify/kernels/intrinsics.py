@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 from llvmlite import ir
@@ -86,6 +87,17 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(converted, _address(context, builder, signature, arguments), align=1)
 
     return (types.void(array, index, value), generate) if array.layout == "C" else None
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flag, address = ir.IntType(32), _address(context, builder, signature, arguments)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), flag(0), flag(2), flag(1)])  # to read data
+
+    return types.void(array, index), generate
 
 
 @intrinsic
@@ -181,6 +193,34 @@ def exp(_: Any, a: Any) -> Any:
         return builder.select(representable, builder.fmul(series, power_of_two), constant(0.0))
 
     return _lanewise(emit, a)
+
+
+@intrinsic
+def unweave(_: Any, source: Any, summing: Any, sums: Any, out: Any, places: Any, shift: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        eight, index = ir.VectorType(context.get_value_type(out.dtype), 8), ir.IntType(64)
+
+        def address(kind: Any, array: Any, position: Any, of: Any = eight) -> Any:
+            data = context.make_array(kind)(context, builder, array).data
+            return builder.bitcast(builder.gep(data, [position]), of.as_pointer())
+
+        pixels, start, step = cgutils.unpack_tuple(builder, arguments[0])
+        starts = [builder.add(start, builder.mul(step, index(pixel))) for pixel in range(8)]
+        rows = [builder.load(address(source[0], pixels, position), align=1) for position in starts]
+        carried = address(sums, arguments[2], index(0))
+        running = list(accumulate(rows, builder.add, initial=builder.load(carried, align=1)))[1:]
+        builder.store(running[-1], carried, align=1)
+        rows = [builder.select(cgutils.as_bool_bit(builder, arguments[1]), *x) for x in zip(running, rows, strict=True)]
+        # Three perfect shuffles transpose a square of eight.
+        halves = [ir.VectorType(ir.IntType(32), 8)([half + i // 2 + i % 2 * 8 for i in range(8)]) for half in (0, 4)]
+        for _ in range(3):
+            rows = [builder.shuffle_vector(rows[i], rows[i + 4], half) for i in range(4) for half in halves]
+        for band, row in enumerate(rows):
+            place = builder.load(address(places, arguments[4], index(band), index))
+            with builder.if_then(builder.icmp_signed(">=", place, index(0))):
+                builder.store(row, address(out, arguments[3], builder.add(place, arguments[5])), align=1)
+
+    return types.void(source, summing, sums, out, places, shift), generate
 
 
 def _define(operations: tuple[Any, ...], emit: Callable[..., Any], result: Any = None) -> None:

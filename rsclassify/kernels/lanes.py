@@ -31,6 +31,10 @@ def store(array: Any, index: Any, value: Any) -> None:
     array.ravel()[int(index) + np.arange(LANES)] = value
 
 
+def prefetch(array: Any, index: Any) -> None:
+    """A hint that changes nothing: this flat position, which may lie past the end, will soon be loaded."""
+
+
 def like(model: Any, value: Any) -> Any:
     """A scalar or lanes, as lanes of the element type of `model`, which is an array or lanes."""
     return np.full(LANES, value, model.dtype)
@@ -72,3 +76,14 @@ def anywhere(mask: Any) -> bool:
 
 def summed(a: Any) -> Any:
     return a.sum()
+
+
+def unweave(source: Any, summing: bool, sums: Any, out: Any, places: Any, shift: int) -> None:
+    """Turn eight bands of eight pixels from pixel order into band order, or with `summing` their running sums.
+
+    `source` is an array of integers, the flat position to start at, and the step from one pixel to the next.
+    """
+    (pixels, start, step), wanted = source, places[:8] >= 0
+    for pixel in range(8):
+        sums[:8] = pixels.ravel()[start + pixel * step + np.arange(8)] + (sums[:8] if summing else 0)
+        out.ravel()[places[:8][wanted] + shift + pixel] = sums[:8][wanted]

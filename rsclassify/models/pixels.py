@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.kernels.lanes import LANES, like, load, padded, store
+from rsclassify.kernels.lanes import LANES, like, load, padded, prefetch, store
 
 _CHUNK_VALUES = 1 << 20  # bands and classes times pixels: what a chunk may hold and stay in cache
 
@@ -76,7 +76,9 @@ def fill_strip(source: Any, first: int, strip: np.ndarray) -> None:
     """In a kernel: put the LANES pixels from `first` into `strip`, whose band b is then at flat index b * LANES."""
     stored, start, terms = source
     for band in range(stored.shape[0]):
-        value = like(terms, load(stored, band * stored.shape[1] + start + first)) * terms[0, band] + terms[1, band]
+        at = band * stored.shape[1] + start + first
+        prefetch(stored, at + 4 * LANES)  # the processor cannot follow so many bands by itself
+        value = like(terms, load(stored, at)) * terms[0, band] + terms[1, band]
         store(strip, band * LANES, (value - terms[2, band]) * terms[3, band])
 
 

@@ -1,0 +1,113 @@
+"""A shortcut past GDAL for the commonest multiband file: a local GeoTIFF, interleaved by pixel, plain or DEFLATE.
+
+GDAL passes such a block through its cache one band at a time, which costs a third more than inflating it, and four
+times as much as reading a plain one. Here one kernel undoes the predictor and the interleaving together.
+"""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import deflate
+import numpy as np
+from rasterio.windows import Window
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, PREDICTOR, TiffFile
+
+from rsclassify.geo.layers import Layer
+from rsclassify.kernels.lanes import unweave
+from rsclassify.kernels.loading import kernel
+
+_DEFLATE = (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
+_AS_STORED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)  # GDAL converts other colour spaces
+_RUN_BYTES = 256 << 10  # small blocks are unpacked together, up to this
+_CACHED = 256  # pixels that stay in the cache while their bands are drawn out
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it remarks on tags that we leave to GDAL
+
+
+@dataclass(frozen=True, eq=False)
+class Interleaved:
+    path: str
+    dtype: np.dtype
+    block: tuple[int, int, int]  # rows, columns and bands
+    spans: np.ndarray  # (blocks down, blocks across, 2): where each is in the file, and its size
+    deflated: bool
+    differenced: bool  # each pixel is stored less the one to its left
+
+    @classmethod
+    def of(cls, layer: Layer) -> "Interleaved | None":
+        """Of the layer's file, if it is such a one."""
+        raster, block = layer.raster, (*layer.raster.block, layer.band.of)
+        if not raster.path.lower().endswith((".tif", ".tiff")):
+            return None
+        try:
+            with TiffFile(raster.path) as file:
+                page = file.pages.first
+                spans = np.column_stack([page.dataoffsets, page.databytecounts]).reshape(*page.chunked[:2], 2)
+                dtype, deflated = np.dtype(layer.dtype), page.compression in _DEFLATE
+                plain = (
+                    (page.shape, page.chunks) == ((*raster.grid.shape, layer.band.of), block)
+                    and (page.planarconfig, page.fillorder) == (PLANARCONFIG.CONTIG, 1)
+                    and (page.bitspersample, dtype.newbyteorder(file.byteorder)) == (8 * dtype.itemsize, dtype)
+                    and page.photometric in _AS_STORED
+                    and (deflated or page.compression == COMPRESSION.NONE)
+                    and page.predictor in (PREDICTOR.NONE, PREDICTOR.HORIZONTAL if deflated else None)
+                )
+        except Exception:  # whatever tifffile cannot open is left to GDAL
+            return None
+        differenced = page.predictor == PREDICTOR.HORIZONTAL
+        return cls(raster.path, dtype, block, spans, deflated, differenced) if plain else None
+
+    def read(self, numbers: list[int], window: Window) -> np.ndarray | None:
+        """(bands, rows, columns) of a window of whole blocks; None if one is absent or damaged, which GDAL handles."""
+        (rows, columns, bands), bits = self.block, f"u{self.dtype.itemsize}"
+        if len(set(numbers)) < len(numbers):
+            return None
+        out = np.empty((len(numbers), window.height, window.width), bits)
+        places, sums = np.full(bands + 8, -1), np.empty(bands + 8, bits)
+        places[np.subtract(numbers, 1)] = np.arange(len(numbers)) * out[0].size
+        together = math.ceil(_RUN_BYTES / (math.prod(self.block) * self.dtype.itemsize))
+        spans = self.spans[window.row_off // rows :, window.col_off // columns :][: math.ceil(window.height / rows)]
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                for down in range(0, len(spans), together):
+                    top, height = down * rows, min(together * rows, window.height - down * rows)
+                    for across, left in enumerate(range(0, window.width, columns)):
+                        run = [self._block(file, *span) for span in spans[down : down + together, across].tolist()]
+                        data = b"".join(run) if len(run) > 1 else run[0]
+                        pixels = np.frombuffer(data, bits, height * columns * bands).reshape(height, columns, bands)
+                        corner, width = top * window.width + left, min(columns, window.width - left)
+                        _unpack(pixels, self.differenced, sums, places, corner, width, out)
+        except (OSError, ValueError, deflate.DeflateError):
+            return None
+        return out.view(self.dtype)
+
+    def _block(self, file: Any, offset: int, size: int) -> bytes:
+        """Only the last strip of a file may be shorter than a block."""
+        whole = math.prod(self.block) * self.dtype.itemsize
+        file.seek(offset)
+        data = deflate.zlib_decompress(file.read(size), whole) if self.deflated else file.read(min(size, whole))
+        if not offset or (len(data) != whole and offset != self.spans[-1, -1, 0]):
+            raise ValueError
+        return data
+
+
+@kernel
+def _unpack(pixels: Any, differenced: bool, sums: Any, places: Any, corner: int, width: int, out: Any) -> None:
+    """Band b of the first `width` columns goes to `out`, from flat position `places[b] + corner`, if it has a place."""
+    rows, columns, bands = pixels.shape
+    for row in range(rows):
+        sums[:] = 0
+        # Eight bands are taken at once, which must not reach past the last pixel.
+        squared = min(width, (rows - row) * columns - 7) // 8 * 8
+        for first in range(0, squared, _CACHED):
+            for band in range(0, bands, 8):
+                for column in range(first, min(first + _CACHED, squared), 8):
+                    source = pixels, (row * columns + column) * bands + band, bands
+                    unweave(source, differenced, sums[band:], out, places[band:], corner + row * out.shape[2] + column)
+        for column in range(max(squared, 0), width):
+            for band in range(bands):
+                sums[band] = pixels[row, column, band] + (sums[band] if differenced else np.uint8(0))
+                if places[band] >= 0:
+                    out.flat[places[band] + corner + row * out.shape[2] + column] = sums[band]
