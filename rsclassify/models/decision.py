@@ -12,7 +12,7 @@ from rsclassify.hashing import draw_at
 from rsclassify.legend import Legend
 from rsclassify.models.classifier import Reach
 from rsclassify.models.pixels import Pixels
-from rsclassify.models.ranking import doubtful, normalise, rank
+from rsclassify.models.ranking import normalise, rank, rank_roughly
 from rsclassify.models.stakes import class_priors, is_raster, loss_matrix
 from rsclassify.models.tempering import Doubt
 from rsclassify.options import Deciding
@@ -94,19 +94,20 @@ class Decision:
             estimate = estimate and doubt.widen(estimate, temperature, bias is not None)
         if bias is not None:
             scores += bias.astype(scores.dtype)
-        if estimate and len(close := doubtful(estimate, temperature if posteriors else None)):
+        winners, close = rank_roughly(estimate, temperature if posteriors else None) if estimate else (rank(scores), ())
+        if len(close):
             again = classifier.score(pixels.take(close))
             if doubt:
                 doubt.soften(again)
             again = again[:, : len(close)]
             if bias is not None:
                 again += np.broadcast_to(bias, scores.shape)[:, close]
-            # Measured from the best, the order survives the way back to float32.
-            scores[:, close] = np.maximum(again - again.max(axis=0), -1e30)
+            # Measured from the best, the gaps survive the way back to float32.
+            winners[close], scores[:, close] = again.argmax(axis=0), np.maximum(again - again.max(axis=0), -1e30)
         if self._merges:
             merged = self._merged(normalise(scores, temperature), np.add)
             return Belief(rank(merged), merged)
-        return Belief(rank(scores), normalise(scores, temperature) if posteriors or exact else None)
+        return Belief(winners, normalise(scores, temperature) if posteriors or exact else None)
 
     def choose(
         self, belief: Belief, pixels: Pixels, draws: np.ndarray | None, typicality: bool = False, risk: bool = False

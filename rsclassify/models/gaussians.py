@@ -13,7 +13,7 @@ from rsclassify.models.classifier import Classifier, Estimate, Reach, require
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
 from rsclassify.models.racing import LEAST_BANDS, race
 
-_ROWS = {np.float32: 4, np.float64: 2}  # whitened bands that the kernel sums at once, in half of the registers
+_ROWS = 2  # whitened bands that the kernel sums at once
 _ROUNDING = 2.0**-24
 # Weights (terms, rows), shifts (classes, blocks, rows), and of each block its first and end band and its first term.
 Terms = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -45,7 +45,7 @@ class Gaussians(Classifier):
             return Estimate(whitening.apply(pixels, -0.5, peaks, np.float32), *bounds)
         estimate = Estimate(pixels.results(len(peaks), np.float32), *bounds)
         estimate.scores[:] = peaks[:, None]
-        source, terms = pixels.source(whitening.centre, whitening.spread), whitening.terms(LANES, np.float32)
+        source, terms = pixels.source(whitening.centre, whitening.spread), whitening.racing_terms
         race(source, pixels.strip(np.float32), terms, whitening.log_pivots, estimate, reach)
         return estimate
 
@@ -73,22 +73,29 @@ class _Whitening:
         factors = np.linalg.cholesky(covariances / self.spread / self.spread[:, None])
         self._weights = np.tril(np.linalg.inv(factors))
         self._offsets = (means - self.centre) / self.spread
-        self._terms: dict[tuple[int, Any], Terms] = {}
         self.log_pivots = -np.log(np.diagonal(factors, axis1=1, axis2=2) * self.spread)
         self.peaks = self.log_pivots.sum(axis=1) - bands / 2 * np.log(2 * np.pi)
         self.rounding = _rounding(self._weights, self._offsets, deviations / self.spread, self.peaks.max() - self.peaks)
         self.worth_racing = bands >= LEAST_BANDS and classes > 2 and self._weights[:, -1, 0].any()
 
-    def terms(self, rows: int, dtype: Any) -> Terms:
-        if (rows, dtype) not in self._terms:
-            self._terms[rows, dtype] = _in_blocks(self._weights, self._offsets, rows, dtype)
-        return self._terms[rows, dtype]
+    @cached_property
+    def racing_terms(self) -> Terms:
+        return _in_blocks(self._weights, self._offsets, LANES, np.float32)
+
+    @cached_property
+    def _doubles(self) -> Terms:
+        return _in_blocks(self._weights, self._offsets, _ROWS, np.float64)
+
+    @cached_property
+    def _singles(self) -> Terms:
+        return _in_pairs(*_in_blocks(self._weights, self._offsets, _ROWS, np.float32))
 
     def apply(self, pixels: Pixels, factor: float, constants: np.ndarray, dtype: Any) -> np.ndarray:
         """(classes, pixels) of `factor * squared distance + constant`."""
         out = pixels.results(len(constants), dtype)
         source = pixels.source(self.centre, self.spread)
-        _sum_squares(source, pixels.strip(dtype), *self.terms(_ROWS[dtype], dtype), factor, constants, out)
+        weights, shifts, spans = self._singles if dtype == np.float32 else self._doubles
+        _sum_squares(source, pixels.strip(dtype), weights.ravel(), shifts.ravel(), spans, factor, constants, out)
         return out
 
 
@@ -128,24 +135,40 @@ def _rounding(
     return margin * _ROUNDING * absolute, margin * _ROUNDING * relative, float(margin * np.sqrt(bands) / 3)
 
 
+def _in_pairs(weights: np.ndarray, shifts: np.ndarray, spans: np.ndarray) -> Terms:
+    """With the rows of two classes side by side. An odd class out is paired with itself."""
+    classes = np.arange(len(shifts) + len(shifts) % 2).clip(max=len(shifts) - 1)
+    one, other = classes[::2], classes[1::2]
+    weights = weights.reshape(len(shifts), -1, _ROWS)
+    return np.dstack([weights[one], weights[other]]), np.dstack([shifts[one], shifts[other]]), spans
+
+
 @kernel
 def _sum_squares(
     source: Any, strip: Any, weights: Any, shifts: Any, spans: Any, factor: float, constants: Any, out: Any
 ) -> None:
-    classes, count = out.shape
+    """Two whitened bands at a time, which in float32 leaves registers for two classes. The terms are read in order."""
+    (classes, count), paired = out.shape, is_single(out)
+    one, two, three, width = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4 if paired else 2)
     for first in range(0, count, LANES):
         fill_strip(source, first, strip)
-        term = np.uint64(0)
-        for k in range(classes):
-            total = like(out, 0)
+        term = shift = np.uint64(0)
+        for k in range(0, classes, 1 + paired):
+            total = other = like(out, 0)
             for block in range(len(spans)):
-                a, b = like(out, shifts[k, block, 0]), like(out, shifts[k, block, 1])
-                c, d = like(out, shifts[k, block, -2]), like(out, shifts[k, block, -1])
-                for band in range(spans[block, 0], spans[block, 1]):
+                a, b = like(out, shifts[shift]), like(out, shifts[shift + one])
+                c, d = like(out, shifts[shift + width - two]), like(out, shifts[shift + width - one])
+                shift += width
+                band = spans[block, 0]
+                while True:  # LLVM would unroll a `for`, at a loss for so few turns
                     x = load(strip, band * LANES)
-                    a, b = fma(x, weights[term, 0], a), fma(x, weights[term, 1], b)
-                    if is_single(out):
-                        c, d = fma(x, weights[term, 2], c), fma(x, weights[term, 3], d)
-                    term += np.uint64(1)
-                total = fma(a, a, fma(b, b, fma(c, c, fma(d, d, total)) if is_single(out) else total))
+                    a, b = fma(x, weights[term], a), fma(x, weights[term + one], b)
+                    if paired:
+                        c, d = fma(x, weights[term + two], c), fma(x, weights[term + three], d)
+                    term, band = term + width, band + 1
+                    if band >= spans[block, 1]:
+                        break
+                total, other = fma(a, a, fma(b, b, total)), fma(c, c, fma(d, d, other))
             store(out, k * count + first, fma(total, factor, constants[k]))
+            if paired and k + 1 < classes:
+                store(out, (k + 1) * count + first, fma(other, factor, constants[k + 1]))

@@ -18,13 +18,12 @@ def rank(scores: np.ndarray) -> np.ndarray:
     return winners
 
 
-def doubtful(estimate: Estimate, temperature: float | None) -> np.ndarray:
-    """The pixels whose winner, or with a `temperature` also posteriors, float32 rounding could have changed."""
-    rivals = np.empty(estimate.scores.shape[1], np.uint8)
+def rank_roughly(estimate: Estimate, temperature: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """The winners, and the pixels whose winner, or with a `temperature` also posteriors, rounding could have changed."""
+    winners, doubtful = np.empty((2, estimate.scores.shape[1]), np.int32)
     harmless, unit = (_HARMLESS * estimate.caution * temperature, temperature) if temperature else (np.inf, 0.0)
-    absolute, slope = np.array([estimate.absolute, -estimate.relative], estimate.scores.dtype)
-    found = _count_rivals(estimate.scores, absolute, slope, harmless, unit, rivals)
-    return np.flatnonzero(rivals) if found else np.empty(0, np.intp)
+    errors = np.array([estimate.absolute, -estimate.relative], estimate.scores.dtype)
+    return winners, doubtful[: _find_rivals(estimate.scores, errors, harmless, unit, winners, doubtful)]
 
 
 def normalise(scores: np.ndarray, temperature: float) -> np.ndarray:
@@ -45,28 +44,36 @@ def _rank(scores: Any, winners: Any) -> None:
 
 
 @kernel
-def _count_rivals(scores: Any, absolute: Any, slope: Any, harmless: float, unit: float, rivals: Any) -> bool:
-    """Scores are never positive, so `absolute + slope * score` is each one's error."""
+def _find_rivals(scores: Any, errors: Any, harmless: float, unit: float, winners: Any, doubtful: Any) -> int:
+    """Scores are never positive, so each one's error is `errors[0] + errors[1] * score`. Counts the doubtful."""
     classes, count = scores.shape
-    found, steepness = False, 0.25 / harmless
+    found, steepness = 0, 0.25 / harmless
     for first in range(0, count, LANES):
-        best, best_error = like(scores, -np.inf), like(scores, 0)
+        # The highest that any class could score, and that a second could.
+        top = second = like(scores, -np.inf)
+        winner = best_error = like(scores, 0)
         for k in range(classes):
             score = load(scores, k * count + first)
-            best_error = where(score > best, fma(score, slope[k], absolute[k]), best_error)
-            best = maximum(score, best)
-        close = like(scores, 0)
-        for k in range(classes):
+            error = fma(score, errors[1, k], errors[0, k])
+            winner, best_error = where(score + error > top, k, winner), where(score + error > top, error, best_error)
+            second, top = maximum(minimum(top, score + error), second), maximum(score + error, top)
+        best = top - best_error
+        # A class that overflowed was passed over, and if all did, this test fails.
+        doubt = where(second < best - best_error, 0, like(scores, 1))
+        for k in range(classes if unit else 0):
             score = load(scores, k * count + first)
-            error = fma(score, slope[k], absolute[k]) + best_error
+            error = fma(score, errors[1, k], errors[0, k]) + best_error
             if anywhere(error > harmless):
                 # A posterior is below exp(-gap), so it counts up to a gap of log(4 error / harmless): at most this.
-                error += where(error > harmless, minimum(fma(error, steepness, 1.8), 20) * unit, 0)
-            close = where(best - score <= error, close + 1, close)
-        # The winner is close to itself, unless an overflow left NaN.
-        doubt = where(close == 1, 0, like(scores, 1))
-        store(rivals, first, doubt)
-        found |= anywhere(doubt > 0)
+                reach = fma(minimum(fma(error, steepness, 1.8), 20), unit, error)
+                matters = where(error > harmless, where(winner == k, 0, like(scores, 1)), 0)
+                doubt += where(best - score <= reach, matters, 0)
+        if anywhere(doubt > 0):
+            store(winners, first, doubt)
+            for pixel in range(first, first + LANES):
+                doubtful[found] = pixel
+                found += winners[pixel] > 0
+        store(winners, first, winner)
     return found
 
 
