@@ -45,7 +45,7 @@ class Samples(Result):
     bands: tuple[Band, ...]
     rows: np.ndarray | None = None
     columns: np.ndarray | None = None
-    pairs: np.ndarray | None = None  # (pairs, 2, bands) neighbouring pixels in and around the training areas
+    pairs: np.ndarray | None = None  # (pairs, 2, bands) neighbours in and around the training areas; may be integers
     features: tuple[Feature, ...] = ()
     footprints: tuple[Footprint, ...] = ()  # one for each scene
     source: dict[str, Any] = field(default_factory=dict)  # the file and field that held the labels

@@ -65,7 +65,7 @@ def assemble_scene(name: str, captures: Sequence[Capture], reading: Reading) -> 
     files += [
         os.fspath(path) for path in (reading.mask, reading.aoi) if isinstance(path, str | Path) and os.path.isfile(path)
     ]
-    spare = tuple(layer for i, layer in enumerate(every) if i not in set(chosen))
+    spare = tuple(every[i] for i in sorted(set(range(len(every))) - set(chosen)))
     return Scene(name, grid, window, layers, spare, qualities, mask, area, reading, tuple(sorted(set(files))))
 
 
@@ -173,9 +173,9 @@ def _surveyed(layers: list[Layer], chosen: list[int], reading: Reading) -> list[
 def _grid(layers: Sequence[Layer], reading: Reading) -> Grid:
     """That of the finest spectral band, and of those the largest, whatever the order of the files."""
     spectral = [x for x in layers if x.band.wavelength] or [x for x in layers if x.spectral] or layers
-    rasters = [layer.raster for layer in spectral]
-    crs = Counter(raster.grid.crs and raster.grid.crs.to_wkt() for raster in rasters).most_common(1)[0][0]
-    alike = {raster.grid for raster in rasters if (raster.grid.crs and raster.grid.crs.to_wkt()) == crs}
+    systems = {raster: raster.grid.crs and raster.grid.crs.to_wkt() for raster in {layer.raster for layer in spectral}}
+    crs = Counter(systems[layer.raster] for layer in spectral).most_common(1)[0][0]
+    alike = {raster.grid for raster, system in systems.items() if system == crs}
     grid = min(
         alike, key=lambda g: (float(f"{abs(g.transform.determinant):.6g}"), -g.width * g.height, g.transform[:6])
     )

@@ -47,7 +47,7 @@ class Capture:
     @property
     def rasters(self) -> set[str]:
         layers = [*self.layers, *(layer for layer, _ in self.qualities)]
-        return {os.path.realpath(layer.raster.path) for layer in layers}
+        return set(map(os.path.realpath, {layer.raster.path for layer in layers}))
 
 
 def find_captures(inputs: Sequence[str]) -> list[Capture]:

@@ -18,7 +18,7 @@ def find_contrast(samples: Samples) -> Affine | None:
     measured = [index for index, band in enumerate(samples.bands) if not band.categorical]
     if samples.pairs is None or not measured:
         return None
-    pairs = samples.pairs[spaced(len(samples.pairs), _MOST_PAIRS)][:, :, measured]
+    pairs = samples.pairs[spaced(len(samples.pairs), _MOST_PAIRS)][:, :, measured].astype(np.float64)
     few = replace(thin(replace(samples, pairs=None), _MOST_A_CLASS).take_bands(measured), pairs=pairs)
     if not np.ptp(few.values, axis=0).any():
         return None

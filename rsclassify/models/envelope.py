@@ -64,7 +64,8 @@ class Envelope:
     @classmethod
     def around(cls, samples: Samples) -> "Envelope | None":
         samples = thin(samples, _MOST_PIXELS)
-        varied = [i for i, band in enumerate(samples.bands) if not band.categorical and np.ptp(samples.values[:, i])]
+        varies = (samples.values != samples.values[0]).any(axis=0)
+        varied = [i for i, band in enumerate(samples.bands) if varies[i] and not band.categorical]
         if not varied:
             return None
         bands = _spaced(np.array(varied))

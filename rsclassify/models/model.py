@@ -96,7 +96,7 @@ class Model(Result):
         return {
             "method": self.method,
             "classes": [{**entry, "pixels": pixels, "prior": prior} for entry, pixels, prior in rows],
-            "bands": [asdict(band) for band in self.bands],
+            "bands": [dict(vars(band)) for band in self.bands],
             "temperature": self.temperature,
             "doubt": self.doubt and asdict(self.doubt),
             "notes": list(self.notes),

@@ -43,7 +43,7 @@ def sample(scene: Any, training: Any, progress: Progress | None = None, **option
         groups, features = region_features(*_on_one_grid(rows, columns, scenes), positions, haul, len(labels.legend))
     check_features(features, labels)
     pair_rows, _, pairs = haul.pairs.arrays(3)
-    values = _physical(stored, rows, scenes)
+    values = _physical(stored, rows, scenes).astype(np.float64, order="C", copy=False)
     if others:
         _check_magnitudes(scenes, rows // SCENE_ROWS, positions, values)
     details = (
@@ -56,6 +56,8 @@ def sample(scene: Any, training: Any, progress: Progress | None = None, **option
 
 
 def _physical(stored: np.ndarray, rows: np.ndarray, scenes: Sequence[Scene]) -> np.ndarray:
+    if all((scene.scale == 1).all() and not scene.offset.any() for scene in scenes):
+        return stored
     values = stored.astype(np.float64, order="C", copy=False)
     parts = np.split(values, np.searchsorted(rows, np.arange(1, len(scenes)) * SCENE_ROWS))
     for part, scene in zip(parts, scenes, strict=True):
