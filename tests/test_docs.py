@@ -54,7 +54,7 @@ def test_the_reference_pages_name_every_command_option_and_public_name():
     commands, api = ((ROOT / "docs" / name).read_text("utf-8") for name in ("commands.md", "python.md"))
     groups = options.Reading, options.Labelling, options.Fitting, options.Deciding, options.Writing, options.Running
     flags = {options.flag_of(entry.name, entry.default) for group in groups for entry in fields(group)}
-    assert [word for word in [*cli.commands, *flags] if not re.search(f"`{word}[` ]", commands)] == []
+    assert [word for word in [*cli.list_commands(None), *flags] if not re.search(f"`{word}[` ]", commands)] == []
     assert [name for name in rs.__all__ if getattr(rs, name).__name__ not in api] == []
 
 

@@ -10,20 +10,26 @@ from importlib import import_module
 import click
 
 from rsclassify import __version__
-from rsclassify.cli import assessing, batches, mapping, plugin, unmixing
 
 _M_ARENA_MAX = -8  # of glibc
-COMMANDS = [command for module in (mapping, assessing, batches, unmixing, plugin) for command in module.COMMANDS]
+_MODULES = ("mapping", "assessing", "batches", "unmixing", "plugin")
 
 
-class _InOrder(click.Group):
+class _Commands(click.Group):
+    """Loads its modules in order, and only as far as the command that is asked for."""
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        for module in _MODULES:
+            if name not in self.commands:
+                self.commands.update((each.name, each) for each in import_module(f"rsclassify.cli.{module}").COMMANDS)
+        return self.commands.get(name)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
+        self.get_command(ctx, "")
         return list(self.commands)
 
 
-@click.group(
-    cls=_InOrder, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__, prog_name="rsclassify")
 def cli() -> None:
     """Land-cover maps from imagery and training polygons.

@@ -189,7 +189,9 @@ def test_every_option_of_a_command_is_a_parameter(session):
     settled_by_qgis = {"layer", "layers-as-classes", "encoding", "json", "quiet"}
     assert set(session["parameters"]) == {"map", "train", "classify", "inspect", "assess", "unmix"}
     for name, parameters in session["parameters"].items():
-        flags = {flag[2:] for param in cli.commands[name].params for flag in param.opts if flag.startswith("--")}
+        flags = {
+            flag[2:] for param in cli.get_command(None, name).params for flag in param.opts if flag.startswith("--")
+        }
         assert {flag.upper().replace("-", "_") for flag in flags - settled_by_qgis} <= set(parameters)
 
 
