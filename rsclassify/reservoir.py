@@ -13,7 +13,7 @@ class Reservoir:
     """
 
     def __init__(self, size: int, classes: int) -> None:
-        self._size, self._lock = size, threading.Lock()
+        self.size, self._lock = size, threading.Lock()
         self._ceilings = np.ones(classes)  # a draw above its class's ceiling can no longer be among the lowest
         self._seen = np.zeros(classes, np.int64)
         self._parts: list[list[np.ndarray]] = []
@@ -21,13 +21,13 @@ class Reservoir:
     def offer(self, classes: np.ndarray, draws: np.ndarray, entries: Callable[[np.ndarray], list[np.ndarray]]) -> None:
         """`entries` is asked only for the positions that stand a chance."""
         chosen = np.flatnonzero(draws <= self._ceilings[classes])
-        if len(self._ceilings) == 1 and len(chosen) > self._size:
-            chosen = chosen[np.argpartition(draws[chosen], self._size)[: self._size]]
+        if len(self._ceilings) == 1 and len(chosen) > self.size:
+            chosen = chosen[np.argpartition(draws[chosen], self.size)[: self.size]]
         part = [classes[chosen], draws[chosen], *entries(chosen)]
         with self._lock:
             self._seen += np.bincount(classes, minlength=len(self._seen))
             self._parts.append(part)
-            if sum(len(part[0]) for part in self._parts) > 1.25 * self._size:
+            if sum(len(part[0]) for part in self._parts) > 1.25 * self.size:
                 self._thin()
 
     def arrays(self, count: int) -> list[np.ndarray]:
@@ -50,5 +50,5 @@ class Reservoir:
     def _cap(self) -> int:
         """The most that a class may keep for all to fit. It only falls as more is seen."""
         counts = np.sort(self._seen)
-        shares = (self._size - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)
-        return int(shares[np.argmax(counts > shares)]) if counts.sum() > self._size else self._size
+        shares = (self.size - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)
+        return int(shares[np.argmax(counts > shares)]) if counts.sum() > self.size else self.size

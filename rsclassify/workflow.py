@@ -1,5 +1,6 @@
 """The steps in one call: from imagery and training areas to a model, or on to a map."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,15 @@ from rsclassify.geo.opening import as_scene
 from rsclassify.geo.references import References
 from rsclassify.geo.scene import Scene
 from rsclassify.geo.sources import as_list, find_sources, lie_apart
+from rsclassify.geo.spooling import Spool
 from rsclassify.geo.writer import Destination
 from rsclassify.models.fitting import fit
 from rsclassify.models.methods.spectral_angle import angles_to
 from rsclassify.models.model import Model
-from rsclassify.options import Deciding, Fitting, Labelling, Reading, Running, Writing, check_keywords
+from rsclassify.options import METHODS, Deciding, Fitting, Labelling, Reading, Running, Writing, check_keywords
 from rsclassify.pool import Progress, Resources
 from rsclassify.rules import check_rules, check_training
-from rsclassify.sampling.scenes import sample
+from rsclassify.sampling.scenes import sample_scenes
 from rsclassify.staging import PathLike, check_outputs, write_file
 
 MODEL_ENDING = "model.json"
@@ -71,10 +73,13 @@ def train_and_map(
     scene = as_scene(image, options)
     destination = replace(destination, inputs=(training, *options.values(), *scene.files))
     destination.check(output_names(fitting.method, wanted))
-    model = _train([scene], training, progress, options)
-    destination = replace(destination, attachments={MODEL_ENDING: model.json})
-    job = Job.of(scene, model, deciding, wanted)
-    return model, job.run(destination, Resources.of(Running.pick(options)), progress)
+    with closing(Spool()) as spool:
+        scene = replace(scene, spool=spool)
+        model = _train([scene], training, progress, options)
+        spool.filling = False
+        destination = replace(destination, attachments={MODEL_ENDING: model.json})
+        job = Job.of(scene, model, deciding, wanted)
+        return model, job.run(destination, Resources.of(Running.pick(options)), progress)
 
 
 def _training_images(image: Any, pool: bool) -> list[Any]:
@@ -95,7 +100,8 @@ def _training_images(image: Any, pool: bool) -> list[Any]:
 def _train(scenes: list[Scene], training: Any, progress: Progress | None, options: dict[str, Any]) -> Model:
     if training is None:
         return _from_library(scenes[0], options)
-    samples = sample(scenes, training, progress, **Labelling.keywords(options), **Running.keywords(options))
+    # Angles are neither reduced to components nor smoothed.
+    samples = sample_scenes(scenes, training, progress, options, METHODS[Fitting.pick(options).method].posteriors)
     return fit(samples, **Fitting.keywords(options))
 
 

@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,12 @@ from rasterio.windows import Window
 
 from rsclassify.geo.datasets import open_dataset, reading
 from rsclassify.geo.grid import overlap, within
-from rsclassify.geo.layers import Layer
+from rsclassify.geo.layers import Layer, Raster
+from rsclassify.geo.spooling import Spool
 
 Patch = tuple[np.ndarray, np.ndarray]  # (bands, rows, columns) stored values, and (rows, columns) validity
 
+STEP = 16  # windows start on multiples of this, as GeoTIFF tiles must
 _HUGE = 1e30  # no measurement is this large: it is a fill value, whatever the tag says
 _CHUNK_SIDE = 256
 
@@ -51,16 +53,14 @@ class ChunkCache:
 class Decoder:
     """Safe to share between threads: each gets a handle of its own."""
 
-    def __init__(self, layers: Sequence[Layer], cache: ChunkCache | None = None) -> None:
+    def __init__(self, layers: Sequence[Layer], cache: ChunkCache | None = None, spool: Spool | None = None) -> None:
         self.layers, self.raster, self._cache = layers, layers[0].raster, cache
+        self._spool = spool if self.raster.costly else None
         self.dtype = np.result_type(*(layer.dtype for layer in layers))
         self.pixel_bytes = len(layers) * self.dtype.itemsize + 1
         self.block_bytes = math.prod(self.raster.block) * layers[0].band.of * self.dtype.itemsize  # in all its bands
         self._handles: dict[int, Any] = {}
-        rows, columns = self.raster.block
-        columns = min(columns * math.ceil(_CHUNK_SIDE / columns), self.raster.grid.width)
-        pixels = min(_CHUNK_SIDE**2, (4 << 20) // self.pixel_bytes)
-        self.chunk = rows * max(pixels // (rows * columns), 1), columns  # whole blocks, enough to be worth a call
+        self.chunk = _chunk(self.raster, self.pixel_bytes)
 
     def close(self) -> None:
         while self._handles:
@@ -68,16 +68,10 @@ class Decoder:
 
     def request(self, window: Window) -> Callable[[], Patch]:
         """Start on a window that lies within the raster. The call that is returned waits for other threads' chunks."""
-        if self._cache is None or self._on_blocks(window):
+        if self._cache is None or self._fits(window, self.raster.block):
             patch = self.decode(window)
             return lambda: patch
-        rows, columns = self.chunk
-        chunks = [
-            overlap(Window(left, top, columns, rows), self.raster.grid.window)
-            for top in range(window.row_off // rows * rows, window.row_off + window.height, rows)
-            for left in range(window.col_off // columns * columns, window.col_off + window.width, columns)
-        ]
-        claims = [(chunk, self._claim(self._cache, chunk)) for chunk in chunks]
+        claims = [(chunk, self._claim(self._cache, chunk)) for row in self._chunks(window) for chunk in row]
         return lambda: self._assemble(window, claims)
 
     def decode(self, window: Window) -> Patch:
@@ -92,10 +86,19 @@ class Decoder:
         return values, valid
 
     def stored(self, window: Window) -> np.ndarray:
+        if not (self._spool and self._fits(window, self.chunk)):
+            return self._read(window)
+        chunks, source = self._chunks(window), (self.raster.path, *(layer.band.number for layer in self.layers))
+        if not (self._spool.filling or any((source, chunk) in self._spool for row in chunks for chunk in row)):
+            return self._read(window)
+        parts = [[self._spool.fetch((source, chunk), partial(self._read, chunk)) for chunk in row] for row in chunks]
+        return parts[0][0] if chunks == [[window]] else np.block(parts)
+
+    def _read(self, window: Window) -> np.ndarray:
         numbers = [layer.band.number for layer in self.layers]
         if self.raster.held:
             return self.raster.held(numbers, window)
-        shortcut = self._interleaved and self._on_blocks(window)
+        shortcut = self._interleaved and self._fits(window, self.raster.block)
         if shortcut and (values := self._interleaved.read(numbers, window)) is not None:
             return values
         if all(layer.dtype == self.dtype for layer in self.layers):
@@ -116,11 +119,21 @@ class Decoder:
             self._handles[thread] = open_dataset(self.raster.path)
         return self._handles[thread]
 
-    def _on_blocks(self, window: Window) -> bool:
+    def _chunks(self, window: Window) -> list[list[Window]]:
+        """Those that the window touches, row by row."""
+        rows, columns = self.chunk
+        lefts = range(window.col_off // columns * columns, window.col_off + window.width, columns)
+        return [
+            [overlap(Window(left, top, columns, rows), self.raster.grid.window) for left in lefts]
+            for top in range(window.row_off // rows * rows, window.row_off + window.height, rows)
+        ]
+
+    def _fits(self, window: Window, cell: tuple[int, int]) -> bool:
+        """Whether it is made of whole cells of so many rows and columns."""
         spans = (window.row_off, window.height), (window.col_off, window.width)
         return all(
             start % block == 0 and (length % block == 0 or start + length == size)
-            for (start, length), block, size in zip(spans, self.raster.block, self.raster.grid.shape, strict=True)
+            for (start, length), block, size in zip(spans, cell, self.raster.grid.shape, strict=True)
         )
 
     def _claim(self, cache: ChunkCache, chunk: Window) -> Future[Patch]:
@@ -135,6 +148,15 @@ class Decoder:
             for whole, part in zip((values, valid), future.result(), strict=True):
                 whole[..., *within(shared, window)] = part[..., *within(shared, chunk)]
         return values, valid
+
+
+def _chunk(raster: Raster, pixel_bytes: int) -> tuple[int, int]:
+    """Rows and columns of whole blocks: enough to be worth a call, and such that windows mostly hold whole chunks."""
+    rows, columns = raster.block
+    most = STEP // math.gcd(STEP, rows) if columns >= raster.grid.width else _CHUNK_SIDE
+    columns = min(columns * math.ceil(_CHUNK_SIDE / columns), raster.grid.width)
+    blocks = min(_CHUNK_SIDE**2, (4 << 20) // pixel_bytes) // (rows * columns)
+    return min(rows << int(math.log2(max(blocks, 1))), rows * most), columns
 
 
 def valid_values(values: np.ndarray, nodata: Sequence[Sequence[float]]) -> np.ndarray:

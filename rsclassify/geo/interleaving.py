@@ -20,7 +20,7 @@ from rsclassify.kernels.loading import kernel
 
 _DEFLATE = (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
 _AS_STORED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)  # GDAL converts other colour spaces
-_RUN_BYTES = 256 << 10  # small blocks are unpacked together, up to this
+_RUN_BYTES = 512 << 10  # small blocks are unpacked together, up to this
 _CACHED = 256  # pixels that stay in the cache while their bands are drawn out
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it remarks on tags that we leave to GDAL
@@ -83,7 +83,7 @@ class Interleaved:
             return None
         return out.view(self.dtype)
 
-    def _block(self, file: Any, offset: int, size: int) -> bytes:
+    def _block(self, file: Any, offset: int, size: int) -> bytes | bytearray:
         """Only the last strip of a file may be shorter than a block."""
         whole = math.prod(self.block) * self.dtype.itemsize
         file.seek(offset)

@@ -15,7 +15,7 @@ from rasterio.windows import Window
 
 from rsclassify.bands import MOST_BANDS, Band
 from rsclassify.errors import InputError, listing, shown
-from rsclassify.geo.datasets import open_dataset, reading, stem
+from rsclassify.geo.datasets import is_remote, open_dataset, reading, stem
 from rsclassify.geo.grid import Grid
 from rsclassify.spreadsheets import as_number
 
@@ -31,6 +31,7 @@ class Raster:
     masked: bool = False  # it has a mask of its own, inside or beside it
     alpha: int | None = None  # the number of its alpha band
     ours: bool = False  # rsclassify wrote it
+    costly: bool = False  # to read twice, being compressed or remote
     held: Callable[[list[int], Window], np.ndarray] | None = None  # of an array in memory: reads bands by number
 
     def __hash__(self) -> int:
@@ -84,7 +85,8 @@ def _raster(path: str, dataset: Any) -> Raster:
     masked = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
     alpha = colours.index(ColorInterp.alpha) + 1 if ColorInterp.alpha in colours[1:] else None
     ours = "RSCLASSIFY_VERSION" in dataset.tags()
-    return Raster(path, Grid.of(dataset), _block(dataset), _files(dataset), masked, alpha, ours)
+    costly = bool(dataset.compression) or dataset.driver not in ("GTiff", "ENVI", "EHdr") or is_remote(path)
+    return Raster(path, Grid.of(dataset), _block(dataset), _files(dataset), masked, alpha, ours, costly)
 
 
 def _files(dataset: Any, depth: int = 8) -> tuple[str, ...]:

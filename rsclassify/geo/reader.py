@@ -74,7 +74,7 @@ class Reader:
         return Block(stored, valid, removed)
 
     def _aligner(self, layers: Sequence[Layer], resampling: str = "nearest") -> Aligner:
-        self.aligners.append(Aligner(Decoder(layers, self.cache), self.scene.whole, resampling))
+        self.aligners.append(Aligner(Decoder(layers, self.cache, self.scene.spool), self.scene.whole, resampling))
         return self.aligners[-1]
 
     def _read_features(self, window: Window) -> Patch:

@@ -19,6 +19,7 @@ from rsclassify.geo.grid import Grid, moved
 from rsclassify.geo.layers import Layer
 from rsclassify.geo.outlines import Outlines
 from rsclassify.geo.sensors import Quality
+from rsclassify.geo.spooling import Spool
 from rsclassify.hashing import digest
 from rsclassify.matching import match_bands
 from rsclassify.options import Reading
@@ -39,6 +40,7 @@ class Scene(Result):
     area: Outlines | None = None  # polygons outside which nothing is mapped
     reading: Reading = Reading()
     files: tuple[str, ...] = ()  # every file that the scene depends on
+    spool: Spool | None = None  # only within one call that both trains and classifies
 
     @cached_property
     def grid(self) -> Grid:

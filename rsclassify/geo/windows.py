@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from rasterio.windows import Window
 
-from rsclassify.geo.decoding import Decoder
+from rsclassify.geo.decoding import STEP, Decoder
 from rsclassify.geo.grid import Grid, overlap
 from rsclassify.geo.reader import Reader
 from rsclassify.pool import Resources
 
-STEP = 16  # windows start on multiples of this, as GeoTIFF tiles must
 _SIDE = 512
 _CACHED = 8 << 20  # bytes of a window that can stay in the processor's cache from reading to scoring
 

@@ -19,7 +19,7 @@ def rank(scores: np.ndarray) -> np.ndarray:
 
 
 def rank_roughly(estimate: Estimate, temperature: float | None) -> tuple[np.ndarray, np.ndarray]:
-    """The winners, and the pixels whose winner, or with a `temperature` also posteriors, rounding could have changed."""
+    """The winners, and the pixels whose winner, or with a `temperature` also posteriors, rounding could change."""
     winners, doubtful = np.empty((2, estimate.scores.shape[1]), np.int32)
     harmless, unit = (_HARMLESS * estimate.caution * temperature, temperature) if temperature else (np.inf, 0.0)
     errors = np.array([estimate.absolute, -estimate.relative], estimate.scores.dtype)

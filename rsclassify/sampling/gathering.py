@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from rasterio.windows import Window
 
+from rsclassify.geo.decoding import STEP
 from rsclassify.geo.grid import overlap
 from rsclassify.geo.labels import Labels, Marks, ShapeLabels
 from rsclassify.geo.reader import Block, Reader
 from rsclassify.geo.scene import Scene
-from rsclassify.geo.windows import STEP, plan_windows
+from rsclassify.geo.windows import plan_windows
 from rsclassify.hashing import draw_at
 from rsclassify.pool import Progress, Resources, in_parallel
 from rsclassify.reservoir import Reservoir
@@ -34,10 +35,10 @@ class Haul:
     footprints: list[Footprint] = field(default_factory=list)
 
 
-def empty_haul(labels: Labels, bands: int) -> Haul:
+def empty_haul(labels: Labels, bands: int, paired: bool) -> Haul:
     classes = len(labels.legend)
     pixels = Reservoir(max(MOST_VALUES // (bands + 4), 3 * bands * classes), classes)
-    pairs = Reservoir(min(_MOST_PAIRS, _MOST_PAIR_VALUES // bands), 1)
+    pairs = Reservoir(min(_MOST_PAIRS, _MOST_PAIR_VALUES // bands) if paired else 0, 1)
     return Haul(pixels, pairs, np.zeros(len(labels.labels) if isinstance(labels, ShapeLabels) else classes, np.int64))
 
 
@@ -68,7 +69,8 @@ def harvest(
             return [rows[chosen], columns[chosen], positions[chosen], owners[kept], _stored(block, places[kept])]
 
         haul.pixels.offer(positions, draw_at(rows, columns), entries)
-        _offer_pairs(haul.pairs, block, window, marks, shift)
+        if haul.pairs.size:
+            _offer_pairs(haul.pairs, block, window, marks, shift)
         return counts, np.column_stack(_runs(marks.rows[valid], columns, np.ones(len(rows), np.int64)))
 
     with Reader(scene, resources.cache) as reader:

@@ -1,6 +1,6 @@
 """Sampling one scene, or pooling several."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from itertools import pairwise
 from typing import Any
@@ -25,14 +25,21 @@ def sample(scene: Any, training: Any, progress: Progress | None = None, **option
     A scene's `aoi` does not limit training. The options are those of `Labelling` and `Running`.
     """
     check_keywords(options, Labelling, Running)
-    labelling, resources = Labelling.pick(options), Resources.of(Running.pick(options))
     listed = isinstance(scene, list | tuple) and scene and all(isinstance(each, Scene) for each in scene)
-    first, *others = scene if listed else [as_scene(scene, {})]
+    return sample_scenes(scene if listed else [as_scene(scene, {})], training, progress, options)
+
+
+def sample_scenes(
+    scenes: Sequence[Scene], training: Any, progress: Progress | None, options: Mapping[str, Any], paired: bool = True
+) -> Samples:
+    """Unless `paired`, without the pairs of neighbours that tell of the noise."""
+    labelling, resources = Labelling.pick(options), Resources.of(Running.pick(options))
+    first, *others = scenes
     scenes = [first.uncropped, *(_like(first, other).uncropped for other in others)]
     haul, on_image = None, []
     for number, each in enumerate(scenes):
         with closing(open_labels(training, each.grid, labelling, must_overlap=not others)) as labels:
-            haul = haul or empty_haul(labels, len(each.layers))
+            haul = haul or empty_haul(labels, len(each.layers), paired)
             harvest(each, number, labels, haul, resources, progress)
             on_image.append(labels.outlines.touching(each.grid.window))
     assert haul

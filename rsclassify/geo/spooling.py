@@ -1,0 +1,56 @@
+"""What training has decoded, held in nameless temporary files so that classification need not decode it again."""
+
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+_MOST_BYTES = 2 << 30  # a whole Sentinel-2 product
+_SHARE_OF_FREE_SPACE = 0.1
+
+
+class Spool:
+    """Safe to share between threads. What finds no room is simply not kept."""
+
+    def __init__(self) -> None:
+        self.filling = True
+        self._room = 0.0
+        with suppress(OSError):
+            self._room = min(_MOST_BYTES, _SHARE_OF_FREE_SPACE * shutil.disk_usage(tempfile.gettempdir()).free)
+        self._files: dict[int, tuple[Any, threading.Lock]] = {}  # one for each thread that fills it
+        self._places: dict[Hashable, tuple[int, int, tuple[int, ...], np.dtype]] = {}
+
+    def close(self) -> None:
+        for file, _ in self._files.values():
+            file.close()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._places
+
+    def fetch(self, key: Hashable, decode: Callable[[], np.ndarray]) -> np.ndarray:
+        if key not in self:
+            values = decode()
+            if self.filling and values.nbytes <= self._room:
+                with suppress(OSError):
+                    self._keep(key, values)
+            return values
+        owner, offset, shape, dtype = self._places[key]
+        (file, lock), values = self._files[owner], np.empty(shape, dtype)
+        with lock:
+            file.seek(offset)
+            whole = file.readinto(values) == values.nbytes
+        return values if whole else decode()
+
+    def _keep(self, key: Hashable, values: np.ndarray) -> None:
+        self._room -= values.nbytes
+        if (owner := threading.get_ident()) not in self._files:
+            self._files[owner] = tempfile.TemporaryFile(buffering=0), threading.Lock()  # noqa: SIM115
+        file, lock = self._files[owner]
+        with lock:
+            offset = file.seek(0, 2)
+            if file.write(values) == values.nbytes:
+                self._places[key] = owner, offset, values.shape, values.dtype

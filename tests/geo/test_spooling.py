@@ -1,0 +1,65 @@
+"""`map` decodes once what training and classification both read, and gives the same map where it cannot keep it."""
+
+import tempfile
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import rsclassify as rs
+from rsclassify.geo import spooling
+from rsclassify.geo.decoding import Decoder
+from tests.builders import read_raster, stripes, write_raster
+
+SIDE = 700
+
+
+def tiles(side):
+    return {"tiled": True, "blockxsize": side, "blockysize": side}
+
+
+def prepare(folder, layout):
+    """A scene that is labelled in all but its east, and the posteriors that training apart from it gives."""
+    array, truth = stripes(3, SIDE, SIDE, noise=600)
+    array[1, 100:300, 200:400] = 0
+    image = write_raster(folder / "image.tif", array, nodata=0, compress="deflate", **layout)
+    labelled = np.random.default_rng(0).random(truth.shape) < 0.02 * (np.arange(SIDE) < 500)
+    labels = write_raster(folder / "labels.tif", truth * labelled)
+    apart = rs.classify(image, rs.train(image, labels), folder / "apart.tif")
+    return rs.open_scene(image), labels, read_raster(apart.companion("posterior"))
+
+
+@pytest.fixture
+def decodings(monkeypatch):
+    """How often each pixel of the image has been decoded."""
+    counts, read = Counter(), Decoder._read
+
+    def counted(decoder, window):
+        if decoder.raster.path.endswith("image.tif"):
+            counts.update({window: window.width * window.height})
+        return read(decoder, window)
+
+    monkeypatch.setattr(Decoder, "_read", counted)
+    return counts
+
+
+@pytest.mark.parametrize("layout", [tiles(256), tiles(512), tiles(1024), {"blockysize": 1}, {"interleave": "band"}])
+def test_each_pixel_is_decoded_once(layout, decodings, tmp_path):
+    scene, labels, expected = prepare(tmp_path, layout)
+    decodings.clear()
+    cover = rs.map_scene(scene, labels, tmp_path / "map.tif", workers=2)
+    assert np.array_equal(read_raster(cover.companion("posterior")), expected)
+    assert decodings.total() == SIDE**2
+
+
+@pytest.mark.parametrize("lack", ["room", "folder"])
+def test_what_cannot_be_kept_is_decoded_again(lack, decodings, tmp_path, monkeypatch):
+    scene, labels, expected = prepare(tmp_path, tiles(256))
+    decodings.clear()
+    if lack == "room":
+        monkeypatch.setattr(spooling, "_MOST_BYTES", 1 << 20)
+    else:
+        monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    cover = rs.map_scene(scene, labels, tmp_path / "map.tif")
+    assert np.array_equal(read_raster(cover.companion("posterior")), expected)
+    assert decodings.total() > SIDE**2
