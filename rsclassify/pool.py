@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -20,6 +21,9 @@ Outcome = TypeVar("Outcome")
 Progress = Callable[[str, int, int], None]  # stage, work done, work in all
 
 _MEMORY_A_WORKER = 128 << 20
+_WORTH_THREADS = 200_000  # values to work through
+_MOST_FITTING = 8  # threads, each of which holds a class's pixels
+_fitting_workers: ContextVar[int | None] = ContextVar("workers", default=None)
 
 
 @dataclass(frozen=True)
@@ -115,3 +119,25 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], workers:
         finally:
             started.set()
             threads.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def fitting_on(workers: int | None) -> Iterator[None]:
+    """How many threads the fitting within this block may use; None leaves that as it is."""
+    token = _fitting_workers.set(workers or _fitting_workers.get())
+    try:
+        yield
+    finally:
+        _fitting_workers.reset(token)
+
+
+def fitting_workers() -> int:
+    return _fitting_workers.get() or usable_cores()
+
+
+def shared_out(work: Callable[[Item], Outcome], items: Iterable[Item], values: int) -> list[Outcome]:
+    """Steps of fitting, on threads if they go through enough `values` in all. Unlike with BLAS's, no bit changes."""
+    if values < _WORTH_THREADS:
+        return list(map(work, items))
+    with in_parallel(work, items, min(fitting_workers(), _MOST_FITTING)) as outcomes:
+        return list(outcomes)

@@ -74,7 +74,7 @@ def _check_sources(training: Any, model: Any, library: Any, fitting: Fitting) ->
 def _from_training(scene: Scene, training: Any, progress: Progress | None, options: Any) -> tuple[Scene, Endmembers]:
     samples = sample(scene, training, progress, **Labelling.keywords(options), **Running.keywords(options))
     check_count(len(samples.legend), len(_mixing(scene)))
-    model = fit(samples, **Fitting.keywords(options))
+    model = fit(samples, workers=options.get("workers"), **Fitting.keywords(options))
     values = samples.values[:, [index for index, band in enumerate(samples.bands) if band in model.bands]]
     members = {position: values[samples.labels == position] for position in range(len(model.legend))}
     return _purest(scene.with_bands(model.bands), model, members, model.legend)

@@ -102,7 +102,7 @@ def _train(scenes: list[Scene], training: Any, progress: Progress | None, option
         return _from_library(scenes[0], options)
     # Angles are neither reduced to components nor smoothed.
     samples = sample_scenes(scenes, training, progress, options, METHODS[Fitting.pick(options).method].posteriors)
-    return fit(samples, **Fitting.keywords(options))
+    return fit(samples, workers=options.get("workers"), **Fitting.keywords(options))
 
 
 def _from_library(scene: Scene, options: dict[str, Any]) -> Model:

@@ -20,7 +20,7 @@ from rsclassify.geo.vectors import is_vector
 from rsclassify.models.fitting import fit
 from rsclassify.models.stakes import class_priors, is_raster
 from rsclassify.options import Fitting, Labelling, Reading, Running, check_keywords
-from rsclassify.pool import Progress, single_threaded_blas
+from rsclassify.pool import Progress, fitting_on, single_threaded_blas
 from rsclassify.rules import check_fitting
 from rsclassify.samples import Samples
 from rsclassify.sampling.scenes import sample
@@ -43,7 +43,7 @@ def inspect(image: Any, training: Any = None, progress: Progress | None = None, 
         scene = None if bare else as_scene(image, options)
         labelling = Labelling.keywords(options) | Running.keywords(options)
         samples = sample(scene, training, progress, **labelling) if scene else image
-        with single_threaded_blas():
+        with single_threaded_blas(), fitting_on(Running.pick(options).workers):
             found = _validate(samples, fitting, inspecting, progress)
     given = (scene.reading.changed() if scene else {}) | Labelling.pick(options).changed() | fitting.changed()
     return Inspection(

@@ -10,6 +10,9 @@ from rsclassify.kernels.lanes import LANES, fma, like, load, store
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import require
 from rsclassify.models.pixels import Pixels, fill_strip
+from rsclassify.pool import shared_out
+
+_ROWS = 2048  # pixels that one thread maps at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,10 @@ class Affine:
 
     def of(self, values: np.ndarray) -> np.ndarray:
         """(pixels, outputs) of (pixels, bands), for fitting."""
-        return values @ self.weights.T + self.shifts
+        out = np.empty((len(values), self.shape[0]))
+        parts = [slice(start, start + _ROWS) for start in range(0, len(values), _ROWS)]
+        shared_out(lambda part: np.add(values[part] @ self.weights.T, self.shifts, out=out[part]), parts, values.size)
+        return out
 
     @cached_property
     def terms(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from rsclassify.errors import InputError
 from rsclassify.models.affine import Affine
 from rsclassify.models.covariance import LEAST_NOISE, SINGULAR, Moments, moments, standardise, unshared_variance
 from rsclassify.models.thinning import thin
+from rsclassify.pool import shared_out
 from rsclassify.samples import Samples
 
 _MOST_A_CLASS = 1000  # pixels
@@ -73,9 +74,12 @@ def find_components(samples: Samples, from_scene: bool = True) -> Components:
 
 def _compare_neighbours(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The covariance of the scene, and that of its noise, which is what neighbours do not have in common."""
-    first, second = pairs[:, 0], pairs[:, 1]
-    noise = moments(np.subtract(first, second, dtype=np.float64))[1] / 2
-    scene = moments(np.add(first, second, dtype=np.float64))[1] / 4 + noise / 2
+    differences, sums = shared_out(
+        lambda combine: moments(combine(pairs[:, 0], pairs[:, 1], dtype=np.float64))[1],
+        (np.subtract, np.add),
+        pairs.size,
+    )
+    noise, scene = differences / 2, (sums + differences) / 4
     doubt = min(_DOUBT * len(noise) / len(pairs), 1)
     return scene, (1 - doubt) * noise + doubt * unshared_variance(noise, len(pairs))
 

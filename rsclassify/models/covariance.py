@@ -6,6 +6,7 @@ import numpy as np
 
 from rsclassify.errors import InputError, listing, plural
 from rsclassify.models.thinning import members_of
+from rsclassify.pool import shared_out
 from rsclassify.samples import Samples
 
 SINGULAR = 1e-10  # a band is redundant when the others leave less than this share of its variance
@@ -20,7 +21,8 @@ class Moments:
 
     @classmethod
     def of(cls, samples: Samples) -> "Moments":
-        means, covariances = zip(*(moments(samples.values[members]) for members in members_of(samples)), strict=True)
+        found = shared_out(lambda members: moments(samples.values[members]), members_of(samples), samples.values.size)
+        means, covariances = zip(*found, strict=True)
         return cls(samples.counts, np.array(means), np.array(covariances))
 
     def pooled(self, noise: np.ndarray | None = None) -> np.ndarray:
@@ -64,8 +66,13 @@ def standardise(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return covariance * scales * scales[:, None], scales
 
 
-def invertible(covariance: np.ndarray) -> bool:
-    return bool(np.linalg.eigvalsh(standardise(covariance)[0])[0] > SINGULAR)
+def invertible(covariance: np.ndarray, least: float = SINGULAR) -> bool:
+    """Whether every eigenvalue of the correlations exceeds `least`, which a factorisation tells sooner than they do."""
+    try:
+        np.linalg.cholesky(standardise(covariance)[0] - least * np.eye(len(covariance)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def unshared_variance(covariance: np.ndarray, pixels: int) -> np.ndarray:
@@ -83,16 +90,16 @@ def fault(covariance: np.ndarray, samples: Samples) -> str | None:
     unexplained = np.diag(np.linalg.cholesky(correlation + SINGULAR / 100 * np.eye(len(scales)))) ** 2
     if unexplained.min() < SINGULAR:
         return f"has {samples.bands[(unexplained < SINGULAR).argmax()]} as a copy or combination of other bands"
-    return None if np.linalg.eigvalsh(correlation)[0] > SINGULAR / 100 else "has bands that are combinations of others"
+    return None if invertible(covariance, SINGULAR / 100) else "has bands that are combinations of others"
 
 
 def check_textbook(samples: Samples) -> None:
     """Refuse samples that give some class a singular covariance."""
     faults, bands = [], len(samples.bands)
-    for entry, members in zip(samples.legend, members_of(samples), strict=True):
-        if len(members) <= bands:
-            faults.append(f"'{entry.name}' has {plural(len(members), 'pixel')} for {plural(bands, 'band')}")
-        elif found := fault(moments(samples.values[members])[1], samples):
+    for entry, count, covariance in zip(samples.legend, samples.counts, Moments.of(samples).covariances, strict=True):
+        if count <= bands:
+            faults.append(f"'{entry.name}' has {plural(int(count), 'pixel')} for {plural(bands, 'band')}")
+        elif found := fault(covariance, samples):
             faults.append(f"'{entry.name}' {found}")
     if faults:
         raise InputError(
@@ -111,11 +118,15 @@ def log_densities(values: np.ndarray, means: np.ndarray, covariances: np.ndarray
     factors = np.linalg.cholesky(covariances[:, :size, :size])
     halves = -0.5 * (np.arange(size) < np.array(sizes)[:, None])
     peaks = 2 * np.log(np.diagonal(factors, axis1=1, axis2=2)) @ halves.T
-    densities = np.empty((len(sizes), len(means), len(values)))
-    for k, mean in enumerate(means):
-        if k < len(factors):
-            weights, peak = np.linalg.inv(factors[k]), peaks[k, :, None]
-            whitened = weights @ values[:, :size].T
-        offsets = whitened - (weights @ mean[:size])[:, None]
-        densities[:, k] = halves @ np.square(offsets, out=offsets) + peak
-    return densities
+
+    def whiten(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights = np.linalg.inv(factor)
+        return weights, weights @ values[:, :size].T
+
+    def of_class(k: int) -> np.ndarray:
+        weights, whitened = shared or whiten(factors[k])
+        offsets = whitened - (weights @ means[k, :size])[:, None]
+        return halves @ np.square(offsets, out=offsets) + peaks[0 if shared else k, :, None]
+
+    shared = whiten(factors[0]) if len(factors) == 1 else None
+    return np.stack(shared_out(of_class, range(len(means)), len(means) * len(values) * size), axis=1)

@@ -94,9 +94,10 @@ class Decision:
             estimate = estimate and doubt.widen(estimate, temperature, bias is not None)
         if bias is not None:
             scores += bias.astype(scores.dtype)
-        winners, close = (
-            rank_roughly(estimate, temperature if posteriors else None) if estimate else (rank(scores), np.empty(0))
-        )
+        if estimate:
+            winners, close = rank_roughly(estimate, temperature if posteriors else None)
+        else:
+            winners, close = rank(scores), np.empty(0, np.int32)
         if len(close):
             again = classifier.score(pixels.take(close))
             if doubt:

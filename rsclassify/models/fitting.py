@@ -19,13 +19,15 @@ from rsclassify.models.projection import behind, project
 from rsclassify.models.regularization import choose_setting
 from rsclassify.models.selection import select_bands
 from rsclassify.models.stakes import class_priors, is_raster, lasting_path
-from rsclassify.options import METHODS, Fitting
-from rsclassify.pool import single_threaded_blas
+from rsclassify.options import METHODS, Fitting, Running
+from rsclassify.pool import fitting_on, single_threaded_blas
 from rsclassify.rules import check_fitting
 from rsclassify.samples import Samples
 
 
-def fit(samples: Samples | np.ndarray, labels: Any = None, groups: Any = None, **options: Any) -> Model:
+def fit(
+    samples: Samples | np.ndarray, labels: Any = None, groups: Any = None, *, workers: int | None = None, **options: Any
+) -> Model:
     """Fit to `Samples`, or to (pixels, bands) values with a code or name for each pixel.
 
     `groups` tells which of those pixels share a polygon, for validation. The options are those of `Fitting`.
@@ -48,7 +50,7 @@ def fit(samples: Samples | np.ndarray, labels: Any = None, groups: Any = None, *
         "equal" if on_raster or fitting.priors is None else fitting.priors, samples.legend, samples.totals
     )
     # The matrices are small: BLAS's threads would mostly wait for each other, and its rounding would vary with cores.
-    with single_threaded_blas():
+    with single_threaded_blas(), fitting_on(Running(workers).workers):
         return _fit(samples, fitting, priors, lasting_path(fitting.priors) if on_raster else None)
 
 

@@ -15,7 +15,7 @@ from rsclassify.models.classifier import Estimate, Reach
 from rsclassify.models.pixels import fill_strip
 
 LEAST_BANDS = max(80, 3 * LANES)  # with fewer, what is dropped does not pay for the coarser blocks
-_FIELD = 256  # pixels that use a block of weights while it is in the cache
+_FIELD = 512  # pixels that use a block of weights while it is in the cache
 _LOST = np.float32(-1e30)
 
 

@@ -14,7 +14,7 @@ from rsclassify.models.learning import Scaling, import_sklearn, log_likelihoods,
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
 from rsclassify.models.thinning import thinned, thinning_notes
 from rsclassify.options import Fitting
-from rsclassify.pool import usable_cores
+from rsclassify.pool import fitting_workers
 from rsclassify.samples import Samples
 
 _TREES, _AT_ONCE = 100, 20
@@ -88,7 +88,7 @@ def _build(samples: Samples, most: int, seed: int) -> Forest:
 def _grow(values: np.ndarray, labels: np.ndarray, seed: int) -> Iterator[Any]:
     """The trees that one fit would give, a few at a time: scikit-learn holds every class's share at every node."""
     grower = import_sklearn("ensemble", "random-forest").RandomForestClassifier
-    workers, random = usable_cores() if len(values) > 1000 else 1, np.random.RandomState(seed)
+    workers, random = fitting_workers() if len(values) > 1000 else 1, np.random.RandomState(seed)
     for _ in range(_TREES // _AT_ONCE):
         yield from (tree.tree_ for tree in grower(_AT_ONCE, n_jobs=workers, random_state=random).fit(values, labels))
 

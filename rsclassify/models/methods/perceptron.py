@@ -69,10 +69,12 @@ def _build(samples: Samples, seed: int) -> Perceptron:
         # scikit-learn takes Ctrl-C as a wish for the half-trained network.
         warnings.filterwarnings("error", "Training interrupted by user")
         try:
-            network.fit(scaling.apply(samples.values), samples.labels)
+            network.fit(scaling.apply(samples.values).astype(np.float32), samples.labels)  # in two thirds of the time
         except UserWarning as warning:
             raise warning.__context__ or warning from None
-    (hidden, output), (hidden_shifts, shifts) = network.coefs_, network.intercepts_
+    hidden, output, hidden_shifts, shifts = (
+        part.astype(np.float64) for part in (*network.coefs_, *network.intercepts_)
+    )
     if len(samples.legend) == 2:  # one output, the log-odds of the second class
         output, shifts = output * [0, 1], shifts * [0, 1]
     shares = samples.counts / len(samples)

@@ -201,7 +201,7 @@ def test_support_vectors(classes, bands):
 def test_perceptron(classes, bands):
     values, codes, pixels = problem(classes, bands)
     scale = StandardScaler().fit(values).transform
-    expected = make_network(len(values), 3).fit(scale(values), codes).predict_proba(scale(pixels))
+    expected = make_network(len(values), 3).fit(scale(values).astype("float32"), codes).predict_proba(scale(pixels))
     assert np.allclose(
         raw(values, codes, method="mlp", seed=3).predict_proba(pixels, priors="sample"), expected, atol=1e-6
     )
