@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.kernels.lanes import LANES, exp, fma, like, load, maximum, padded, sqrt, store, where
+from rsclassify.kernels.lanes import LANES, exp, fma, like, load, maximum, padded, prefetch, sqrt, store, where
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.pixels import aligned
 
@@ -35,26 +35,30 @@ def smooth(posteriors: np.ndarray, contrast: np.ndarray, strength: float = 1.0, 
     The result lacks `trim` pixels on every side.
     """
     classes, rows, columns = posteriors.shape
-    # Planes are flat, so that a neighbour is a fixed step away, with a margin of unbonded pixels before and after.
-    margin = padded(_RADIUS * columns)
-    inside = slice(margin, margin + rows * columns)
-    room = _room(3 * classes + 2 + len(contrast), (padded(inside.stop + margin) // LANES | 1) * LANES)
+    # Planes are flat, so that a neighbour is a fixed step away, with unbonded pixels before, after and between rows.
+    width = _odd_strips(columns + 1)
+    inside = slice(_RADIUS * width, (_RADIUS + rows) * width)
+    room = _room(3 * classes + 2 + len(contrast), _odd_strips(inside.stop + inside.start))
     room[:, : inside.start] = room[:, inside.stop :] = 0
     beliefs, evidence, partial, bonds, spectra = np.split(room, np.cumsum([classes, classes, classes, 2]))
-    beliefs[:, inside], spectra[:, inside] = (image.reshape(-1, rows * columns) for image in (posteriors, contrast))
+
+    def image(planes: np.ndarray) -> np.ndarray:
+        return planes[:, inside].reshape(len(planes), rows, width)
+
+    for planes, values in ((beliefs, posteriors), (spectra, contrast)):
+        image(planes)[..., :columns], image(planes)[..., columns:] = values, 0
     with np.errstate(divide="ignore"):
         np.log(beliefs[:, inside], out=evidence[:, inside])
 
     def span(rounds: int) -> tuple[int, int]:
-        """The strips that can still reach the result, with so many rounds to go."""
-        spared = max(min(trim, HALO) - rounds * _RADIUS, 0) * columns
-        return inside.start + spared // LANES * LANES, padded(inside.stop - spared)
+        """The rows that can still reach the result, with so many rounds to go."""
+        spared = max(min(trim, HALO) - rounds * _RADIUS, 0) * width
+        return inside.start + spared, inside.stop - spared
 
     _take_roots(beliefs, span(_ROUNDS), partial)
-    directions = (bonds[0], 1), (bonds[1], columns)
+    directions = (bonds[0], 1), (bonds[1], width)
     for bond, step in directions:
         _bond(partial, spectra, span(_ROUNDS), step, bond)
-    bonds[0, inside][columns - 1 :: columns] = 0
     weights, context = aligned((2 * _RADIUS, LANES), np.float32), aligned((classes, LANES), np.float32)
     pull = _PULL * strength
     for left in reversed(range(_ROUNDS)):
@@ -62,7 +66,12 @@ def smooth(posteriors: np.ndarray, contrast: np.ndarray, strength: float = 1.0, 
         softening = 0.0 if left else _SOFTENING * pull
         _first_leg(beliefs, span(left + 1), *first, weights, partial)
         _second_leg(partial, span(left), *second, weights, context, evidence, pull, softening, beliefs)
-    return beliefs[:, inside].reshape(classes, rows, columns)[:, trim : rows - trim, trim : columns - trim].copy()
+    return image(beliefs)[:, trim : rows - trim, trim : columns - trim].copy()
+
+
+def _odd_strips(count: int) -> int:
+    """Room for so many pixels. An odd number of strips keeps rows, and planes, out of each other's cache sets."""
+    return (padded(count) // LANES | 1) * LANES
 
 
 def _room(planes: int, length: int) -> np.ndarray:
@@ -99,9 +108,11 @@ def _bond(roots: Any, contrast: Any, span: tuple[int, int], step: int, bonds: An
 @kernel
 def _first_leg(beliefs: Any, span: tuple[int, int], bonds: Any, step: int, weights: Any, partial: Any) -> None:
     classes, length = beliefs.shape
-    for first in range(span[0], span[1], LANES):
+    for turn in range((span[1] - span[0]) // LANES):
+        first = _strip_at(turn, span, step)
         _chain(bonds, first, step, weights)
         for at in range(first, classes * length, length):
+            _look_ahead(partial, at, step)
             store(partial, at, _sum_along(beliefs, at, step, weights))
 
 
@@ -124,11 +135,14 @@ def _second_leg(
     the result as far as it rests on them, which changes no label.
     """
     classes, length = beliefs.shape
-    for first in range(span[0], span[1], LANES):
+    for turn in range((span[1] - span[0]) // LANES):
+        first = _strip_at(turn, span, step)
         _chain(bonds, first, step, weights)
         neighbours = like(beliefs, 0)
         for k in range(classes):
             at = k * length + first
+            _look_ahead(beliefs, at, step)
+            _look_ahead(evidence, at, step)
             votes = _sum_along(partial, at, step, weights) - load(beliefs, at)
             neighbours += votes
             store(context, k * LANES, votes)
@@ -147,9 +161,21 @@ def _second_leg(
             store(beliefs, k * length + first, load(context, k * LANES) * share)
 
 
+def _strip_at(turn: int, span: tuple[int, int], step: int) -> int:
+    """Strips are taken in the direction of the leg, so that each finds its neighbours in the cache."""
+    stride = max(step, LANES)
+    across, along = divmod(turn, (span[1] - span[0]) // stride)
+    return span[0] + along * stride + across * LANES
+
+
+def _look_ahead(planes: Any, at: int, step: int) -> None:
+    prefetch(planes, at + 2 * max(step, LANES))
+
+
 def _chain(bonds: Any, first: int, step: int, weights: Any) -> None:
     """The bonds with the pixels up to _RADIUS steps ahead and behind."""
     ahead = behind = like(bonds, 1)
+    _look_ahead(bonds, first + _RADIUS * step, step)
     for reach in range(_RADIUS):
         ahead = _flushed(ahead * load(bonds, first + reach * step))
         behind = _flushed(behind * load(bonds, first - (reach + 1) * step))
@@ -159,6 +185,7 @@ def _chain(bonds: Any, first: int, step: int, weights: Any) -> None:
 
 def _sum_along(planes: Any, at: int, step: int, weights: Any) -> Any:
     ahead, behind = load(planes, at), like(planes, 0)
+    _look_ahead(planes, at + _RADIUS * step, step)
     for reach in range(_RADIUS):
         ahead = fma(load(planes, at + (reach + 1) * step), load(weights, 2 * reach * LANES), ahead)
         behind = fma(load(planes, at - (reach + 1) * step), load(weights, (2 * reach + 1) * LANES), behind)
