@@ -6,7 +6,7 @@ import numpy as np
 
 from rsclassify.geo.styles import UNCLASSIFIED_COLOUR, UNCLASSIFIED_NAME
 from rsclassify.geo.writer import Content
-from rsclassify.kernels.lanes import LANES, fma, like, load, maximum, minimum, store
+from rsclassify.kernels.lanes import LANES, fma, like, load, log, maximum, minimum, store
 from rsclassify.kernels.loading import kernel
 from rsclassify.legend import LandClass, Legend
 from rsclassify.models.decision import Decision
@@ -57,11 +57,7 @@ def encode(values: np.ndarray, content: Content, out: np.ndarray, start: int) ->
 def confidence(posteriors: np.ndarray) -> np.ndarray:
     """(3, pixels): the top posterior, its margin over the second, and the entropy as a share of its maximum."""
     out = np.empty((3, posteriors.shape[1]), np.float32)
-    _top_two(posteriors, out)
-    single = posteriors.astype(np.float32, copy=False)
-    surprise = np.log(np.maximum(single, 1e-30))
-    surprise *= single
-    out[2] = abs(surprise.sum(axis=0)) / np.log(len(posteriors))
+    _confidence(posteriors, -1 / np.log(len(posteriors)), out)
     return out
 
 
@@ -87,12 +83,15 @@ def _encode(values: Any, gain: float, rounding: float, out: Any, start: int) -> 
 
 
 @kernel
-def _top_two(posteriors: Any, out: Any) -> None:
+def _confidence(posteriors: Any, unit: float, out: Any) -> None:
     classes, count = posteriors.shape
     for first in range(0, count, LANES):
-        best, second = like(posteriors, 0), like(posteriors, 0)
+        best = second = like(posteriors, 0)
+        entropy = like(out, 0)
         for k in range(classes):
             posterior = load(posteriors, k * count + first)
             second, best = maximum(second, minimum(posterior, best)), maximum(posterior, best)
+            entropy = fma(like(out, posterior), log(maximum(like(out, posterior), 1e-30)), entropy)
         store(out, first, best)
         store(out, count + first, best - second)
+        store(out, 2 * count + first, maximum(entropy * unit, 0))

@@ -13,7 +13,10 @@ from rsclassify.geo.decoding import valid_values
 from rsclassify.geo.layers import Layer, describe
 from rsclassify.geo.reader import Block
 from rsclassify.geo.scene import Scene
+from rsclassify.kernels.lanes import LANES, like, load, minimum, store, where
+from rsclassify.kernels.loading import kernel
 from rsclassify.legend import Legend
+from rsclassify.models.pixels import pad
 from rsclassify.models.stakes import prior_shares
 
 
@@ -53,23 +56,37 @@ class PriorMap:
 
     def priors(self, block: Block) -> np.ndarray:
         """(classes, rows, columns). A band that is missing weighs nothing; where all are, the priors are equal."""
-        weights = block.stored * self.scene.scale[:, None, None] + self.scene.offset[:, None, None]
-        for weight, stored, nodata in zip(weights, block.stored, self.nodata, strict=True):
-            weight[~valid_values(stored[None], [nodata])] = 0
+        present = np.stack(
+            [valid_values(band[None], [tags]) for band, tags in zip(block.stored, self.nodata, strict=True)]
+        )
         if self.scene.layers[0].raster.masked:
-            weights[:, ~block.valid] = 0
-        weights[~self.shares.any(axis=0)] = 0
-        if weights.min() < 0:
+            present &= block.valid
+        present[~self.shares.any(axis=0)] = False
+        stored, present = (pad(image.reshape(len(image), -1)) for image in (block.stored, present.view(np.uint8)))
+        priors, least = np.empty((len(self.shares), stored.shape[1])), np.zeros(LANES)
+        bands, classes = (self.scene.scale, self.scene.offset), (self.shares.argmax(axis=1), self.shares.max(axis=1))
+        _mix(stored, present, bands, classes, self.mix, np.empty((len(stored), LANES)), least, priors)
+        if least.min() < 0:
             raise InputError(
-                f"{self.scene.name} holds {weights.min():g}, and a prior cannot be negative. Tag it as nodata."
+                f"{self.scene.name} holds {least.min():g}, and a prior cannot be negative. Tag it as nodata."
             )
-        total = weights.sum(axis=0)
-        silent = total == 0
-        weights *= (1 - self.mix) / (total + silent)
-        priors = weights[self.shares.argmax(axis=1)]
-        priors *= self.shares.max(axis=1)[:, None, None]
-        priors += np.where(silent, 1, self.mix) / len(priors)
-        return priors
+        return priors[:, : block.valid.size].reshape(-1, *block.valid.shape)
+
+
+@kernel
+def _mix(stored: Any, present: Any, bands: Any, classes: Any, mix: float, weights: Any, least: Any, out: Any) -> None:
+    (scales, offsets), (sources, shares), count = bands, classes, out.shape[1]
+    for first in range(0, count, LANES):
+        total = like(out, 0)
+        for band in range(len(stored)):
+            weight = like(out, load(stored, band * count + first)) * scales[band] + offsets[band]
+            weight = where(like(out, load(present, band * count + first)) > 0, weight, 0)
+            total += weight
+            store(weights, band * LANES, weight)
+            store(least, 0, minimum(weight, load(least, 0)))
+        gain, even = where(total > 0, (1 - mix) / total, 0), where(total > 0, like(out, mix), 1) / len(out)
+        for k in range(len(out)):
+            store(out, k * count + first, load(weights, sources[k] * LANES) * gain * shares[k] + even)
 
 
 def _shares_by_name(labels: list[str], legend: Legend, name: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.kernels.lanes import LANES, exp, fma, like, load, maximum, padded, prefetch, sqrt, store, where
+from rsclassify.kernels.lanes import LANES, exp, fma, like, load, log, maximum, padded, prefetch, sqrt, store, where
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.pixels import aligned
 
@@ -47,15 +47,13 @@ def smooth(posteriors: np.ndarray, contrast: np.ndarray, strength: float = 1.0, 
 
     for planes, values in ((beliefs, posteriors), (spectra, contrast)):
         image(planes)[..., :columns], image(planes)[..., columns:] = values, 0
-    with np.errstate(divide="ignore"):
-        np.log(beliefs[:, inside], out=evidence[:, inside])
 
     def span(rounds: int) -> tuple[int, int]:
         """The rows that can still reach the result, with so many rounds to go."""
         spared = max(min(trim, HALO) - rounds * _RADIUS, 0) * width
         return inside.start + spared, inside.stop - spared
 
-    _take_roots(beliefs, span(_ROUNDS), partial)
+    _logs_and_roots(beliefs, span(_ROUNDS), evidence, partial)
     directions = (bonds[0], 1), (bonds[1], width)
     for bond, step in directions:
         _bond(partial, spectra, span(_ROUNDS), step, bond)
@@ -82,10 +80,11 @@ def _room(planes: int, length: int) -> np.ndarray:
 
 
 @kernel
-def _take_roots(beliefs: Any, span: tuple[int, int], roots: Any) -> None:
+def _logs_and_roots(beliefs: Any, span: tuple[int, int], logs: Any, roots: Any) -> None:
     classes, length = beliefs.shape
     for k in range(classes):
         for at in range(k * length + span[0], k * length + span[1], LANES):
+            store(logs, at, log(load(beliefs, at)))
             belief = _flushed(load(beliefs, at))
             store(beliefs, at, belief)
             store(roots, at, sqrt(belief))

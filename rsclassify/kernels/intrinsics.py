@@ -170,29 +170,46 @@ def summed(_: Any, a: Any) -> Any:
 
 @intrinsic
 def exp(_: Any, a: Any) -> Any:
-    single = a.dtype == types.float32
-    mantissa, bias, terms = (23, 127, 8) if single else (52, 1023, 13)
-    lowest = (2 - bias) * math.log(2)
+    mantissa, bias, terms = (23, 127, 8) if a.dtype == types.float32 else (52, 1023, 13)
 
     def emit(builder: Any, x: Any) -> Any:
-        integers = ir.VectorType(ir.IntType(a.dtype.bitwidth), LANES)
-
-        def constant(value: float, kind: Any = x.type) -> Any:
-            return _spread(builder, kind.element(value))
-
+        real, whole = x.type, ir.VectorType(ir.IntType(a.dtype.bitwidth), LANES)
         # exp(x) = 2^n exp(r), with r small enough for a short Taylor series.
-        representable = builder.fcmp_ordered(">", x, constant(lowest))
-        x = builder.select(representable, x, constant(0.0))
-        n = _llvm(builder, "rint", builder.fmul(x, constant(1 / math.log(2))))
-        r = _llvm(builder, "fmuladd", n, constant(-math.log(2)), x)
-        series = constant(1 / math.factorial(terms - 1))
-        for power in range(terms - 2, -1, -1):
-            series = _llvm(builder, "fmuladd", series, r, constant(1 / math.factorial(power)))
-        exponent = builder.add(builder.fptosi(n, integers), constant(bias, integers))
-        power_of_two = builder.bitcast(builder.shl(exponent, constant(mantissa, integers)), x.type)
-        return builder.select(representable, builder.fmul(series, power_of_two), constant(0.0))
+        representable = builder.fcmp_ordered(">", x, real((2 - bias) * math.log(2)))
+        x = builder.select(representable, x, real(0.0))
+        n = _llvm(builder, "rint", builder.fmul(x, real(1 / math.log(2))))
+        r = _llvm(builder, "fmuladd", n, real(-math.log(2)), x)
+        series = _series(builder, r, [1 / math.factorial(power) for power in range(terms)])
+        power_of_two = builder.shl(builder.add(builder.fptosi(n, whole), whole(bias)), whole(mantissa))
+        return builder.select(representable, builder.fmul(series, builder.bitcast(power_of_two, real)), real(0.0))
 
     return _lanewise(emit, a)
+
+
+@intrinsic
+def log(_: Any, a: Any) -> Any:
+    mantissa, bias, terms = (23, 127, 5) if a.dtype == types.float32 else (52, 1023, 11)
+
+    def emit(builder: Any, x: Any) -> Any:
+        real, whole = x.type, ir.VectorType(ir.IntType(a.dtype.bitwidth), LANES)
+        # log(2^n m) = n log(2) + 2 atanh((m - 1) / (m + 1)), with m within a factor of root 2 of 1.
+        bits = builder.bitcast(x, whole)
+        n = builder.ashr(builder.sub(bits, builder.bitcast(real(math.sqrt(0.5)), whole)), whole(mantissa))
+        m = builder.bitcast(builder.sub(bits, builder.shl(n, whole(mantissa))), real)
+        s = builder.fdiv(builder.fsub(m, real(1.0)), builder.fadd(m, real(1.0)))
+        rest = builder.fmul(s, _series(builder, builder.fmul(s, s), [2 / (2 * i + 1) for i in range(terms)]))
+        n = builder.sitofp(builder.trunc(n, ir.VectorType(ir.IntType(32), LANES)), real)
+        normal = builder.fcmp_ordered(">=", x, real(2.0 ** (1 - bias)))
+        return builder.select(normal, _llvm(builder, "fmuladd", n, real(math.log(2)), rest), real(-math.inf))
+
+    return _lanewise(emit, a)
+
+
+def _series(builder: Any, x: Any, coefficients: list[float]) -> Any:
+    total = x.type(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = _llvm(builder, "fmuladd", total, x, x.type(coefficient))
+    return total
 
 
 @intrinsic

@@ -70,6 +70,11 @@ def exp(a: Any) -> Any:
     return np.exp(a)
 
 
+def log(a: Any) -> Any:
+    """For a >= 0. In a kernel a subnormal counts as 0."""
+    return np.log(a)
+
+
 def anywhere(mask: Any) -> bool:
     return mask.any()
 

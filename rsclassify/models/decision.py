@@ -11,8 +11,8 @@ from rsclassify.errors import OptionError
 from rsclassify.hashing import draw_at
 from rsclassify.legend import Legend
 from rsclassify.models.classifier import Reach
-from rsclassify.models.pixels import Pixels
-from rsclassify.models.ranking import normalise, rank, rank_roughly
+from rsclassify.models.pixels import Pixels, pad
+from rsclassify.models.ranking import log_odds, normalise, rank, rank_roughly
 from rsclassify.models.stakes import class_priors, is_raster, loss_matrix
 from rsclassify.models.tempering import Doubt
 from rsclassify.options import Deciding
@@ -82,7 +82,7 @@ class Decision:
         if not classifier.probabilistic:
             return self._nearest(classifier.score(pixels), angles=posteriors or bool(self.rules.max_angle))
         exact |= self._needs_posteriors
-        bias = self._bias if priors is None else self._bias_of(priors)
+        bias = self._bias if priors is None else log_odds(priors, temperature)
         # Doubt keeps the order of the scores, so it is spared where nothing but that order counts.
         doubt = self.model.doubt if posteriors or exact or bias is not None else None
         # Priors that vary, and spatial context, can bring back a class from any distance.
@@ -193,12 +193,7 @@ class Decision:
 
     @cached_property
     def _bias(self) -> np.ndarray | None:
-        return self._bias_of(self.priors[:, None]) if np.ptp(self.priors) else None
-
-    def _bias_of(self, priors: np.ndarray) -> np.ndarray:
-        """Never positive, as float32 estimates require, and finite where a prior is zero."""
-        with np.errstate(divide="ignore"):
-            return np.maximum(self.model.temperature * np.log(priors / priors.max(axis=0)), -1e30)
+        return log_odds(pad(self.priors[:, None]), self.model.temperature)[:, :1] if np.ptp(self.priors) else None
 
     @cached_property
     def _limits(self) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.kernels.lanes import LANES, anywhere, exp, fma, like, load, maximum, minimum, store, where
+from rsclassify.kernels.lanes import LANES, anywhere, exp, fma, like, load, log, maximum, minimum, store, where
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Estimate
 
@@ -24,6 +24,13 @@ def rank_roughly(estimate: Estimate, temperature: float | None) -> tuple[np.ndar
     harmless, unit = (_HARMLESS * estimate.caution * temperature, temperature) if temperature else (np.inf, 0.0)
     errors = np.array([estimate.absolute, -estimate.relative], estimate.scores.dtype)
     return winners, doubtful[: _find_rivals(estimate.scores, errors, harmless, unit, winners, doubtful)]
+
+
+def log_odds(priors: np.ndarray, temperature: float) -> np.ndarray:
+    """Of each class against a pixel's likeliest. Never positive, as float32 estimates require, and always finite."""
+    out = np.empty(priors.shape)
+    _log_odds(np.ascontiguousarray(priors), temperature, out)
+    return out
 
 
 def normalise(scores: np.ndarray, temperature: float) -> np.ndarray:
@@ -75,6 +82,17 @@ def _find_rivals(scores: Any, errors: Any, harmless: float, unit: float, winners
                 found += winners[pixel] > 0
         store(winners, first, winner)
     return found
+
+
+@kernel
+def _log_odds(priors: Any, temperature: float, out: Any) -> None:
+    classes, count = priors.shape
+    for first in range(0, count, LANES):
+        most = load(priors, first)
+        for k in range(1, classes):
+            most = maximum(load(priors, k * count + first), most)
+        for k in range(classes):
+            store(out, k * count + first, maximum(log(load(priors, k * count + first) / most) * temperature, -1e30))
 
 
 @kernel

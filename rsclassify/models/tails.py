@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_LOGITS = np.linspace(16, -24, 641)
+_LOGITS, _STEPS = np.linspace(16, -24, 641), 4096
 _COINCIDENT, _FEWEST = 1e-9, 8
 _FOLD_EXCESS = 0.2  # the gap between seen and held-out pixels goes as 1 / pixels, and a fold lacks a fifth of them
 _WIDEST_GAP = 0.6  # for which that holds
@@ -55,13 +55,19 @@ class Tails:
 
     def typicality(self, position: int, distances: np.ndarray) -> np.ndarray:
         """The share of a class's members that lie farther out than each of these squared distances."""
-        logits = np.interp(np.log(distances + 1e-300), self._log_limits[:, position], _LOGITS)
-        return 1 / (1 + np.exp(-logits))
+        first, step, logits = self._tables[position]
+        places = ((np.log(distances + 1e-300) - first) / step).clip(0, _STEPS - 1e-6)
+        below = places.astype(np.intp)
+        return 1 / (1 + np.exp(-logits[below] - (places - below) * np.diff(logits)[below]))
 
     @cached_property
-    def _log_limits(self) -> np.ndarray:
-        # A table is within 1e-4 of the F tail, and ten times as fast.
-        return np.log(self.limits(1 / (1 + np.exp(-_LOGITS[:, None]))))
+    def _tables(self) -> list[tuple[float, float, np.ndarray]]:
+        """For each class, logits at even steps of the log distance: within 1e-4 of the F tail, and far faster."""
+        tables = []
+        for limits in np.log(self.limits(1 / (1 + np.exp(-_LOGITS[:, None])))).T:
+            logs, step = np.linspace(limits[0], limits[-1], _STEPS + 1, retstep=True)
+            tables.append((logs[0], float(step), np.interp(logs, limits, _LOGITS)))
+        return tables
 
 
 def _centres(logs: np.ndarray, labels: np.ndarray, classes: int) -> tuple[np.ndarray, float]:

@@ -16,6 +16,7 @@ from rsclassify.kernels.lanes import (
     is_single,
     like,
     load,
+    log,
     maximum,
     minimum,
     sqrt,
@@ -47,6 +48,24 @@ def test_a_kernel_computes_what_its_python_does(stored, dtype):
     assert every_operation(counts, ((0.25, 5), shifts), compiled) == 1
     assert every_operation.__wrapped__(counts, ((0.25, 5), shifts), plain) == 1
     np.testing.assert_allclose(compiled, plain, rtol=100 * np.finfo(dtype).eps)
+
+
+@kernel
+def logs_and_back(values, out):
+    for first in range(0, len(values), LANES):
+        store(out, first, log(load(values, first)))
+        store(out, len(values) + first, exp(log(load(values, first))))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_log_and_exp_are_as_precise_as_their_type(dtype):
+    limits = np.finfo(dtype)
+    values = np.r_[0, 1, 1 - np.geomspace(limits.eps, 0.5, 510), np.geomspace(4 * limits.tiny, 1, 512)].astype(dtype)
+    logs, back = out = np.empty((2, len(values)), dtype)
+    logs_and_back(values, out)
+    assert logs[:2].tolist() == [-np.inf, 0] and back[:2].tolist() == [0, 1]
+    np.testing.assert_allclose(logs[2:], np.log(values[2:].astype(np.longdouble)), rtol=3 * limits.eps)
+    assert (abs(back[2:] / values[2:] - 1) < 3 * limits.eps * (1 - logs[2:])).all()
 
 
 @kernel
