@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -105,8 +106,7 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], workers:
         while pending:
             yield pending.popleft().result()
 
-    # Once it has seen a block this large go, glibc keeps smaller ones for reuse, rather than fault in fresh pages.
-    bytes(31 << 20)
+    _reuse_memory()
     with single_threaded_blas():
         threads = ThreadPoolExecutor(workers, thread_name_prefix="rsclassify")
         started = threading.Event()
@@ -119,6 +119,12 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], workers:
         finally:
             started.set()
             threads.shutdown(cancel_futures=True)
+
+
+@cache
+def _reuse_memory() -> None:
+    """Once it has seen a block this large go, glibc keeps smaller ones for reuse, rather than fault in fresh pages."""
+    bytes(31 << 20)
 
 
 @contextmanager
