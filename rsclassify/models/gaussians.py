@@ -156,9 +156,7 @@ def _sum_squares(
         for k in range(0, classes, 1 + paired):
             total = other = like(out, 0)
             for block in range(len(spans)):
-                a, b = like(out, shifts[shift]), like(out, shifts[shift + one])
-                c, d = like(out, shifts[shift + width - two]), like(out, shifts[shift + width - one])
-                shift += width
+                a = b = c = d = like(out, 0)
                 band = spans[block, 0]
                 while True:  # LLVM would unroll a `for`, at a loss for so few turns
                     x = load(strip, band * LANES)
@@ -168,7 +166,10 @@ def _sum_squares(
                     term, band = term + width, band + 1
                     if band >= spans[block, 1]:
                         break
-                total, other = fma(a, a, fma(b, b, total)), fma(c, c, fma(d, d, other))
+                # The shift comes last, since every small term that is added to a large sum is rounded.
+                a, b = a + shifts[shift], b + shifts[shift + one]
+                c, d = c + shifts[shift + width - two], d + shifts[shift + width - one]
+                total, other, shift = fma(a, a, fma(b, b, total)), fma(c, c, fma(d, d, other)), shift + width
             store(out, k * count + first, fma(total, factor, constants[k]))
             if paired and k + 1 < classes:
                 store(out, (k + 1) * count + first, fma(other, factor, constants[k + 1]))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.kernels.lanes import LANES, fma, load, summed
+from rsclassify.kernels.lanes import LANES, fma, like, load, summed
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Estimate, Reach
 from rsclassify.models.pixels import fill_strip
@@ -104,19 +104,20 @@ def _advance(spectra: Any, terms: Any, k: int, block: int, runners: Any, running
     for i in range(0, running, 6):
         p, q, r = runners[i], runners[min(i + 1, last)], runners[min(i + 2, last)]
         s, t, u = runners[min(i + 3, last)], runners[min(i + 4, last)], runners[min(i + 5, last)]
-        a = b = c = d = e = f = load(shifts, (k * blocks + block) * LANES)
+        a = b = c = d = e = f = like(spectra, 0)
         for band in range(np.uint64(spans[block, 0]), np.uint64(spans[block, 1])):
             w = load(weights, (term + np.int64(band)) * LANES)
             a, b, c = fma(w, spectra[p, band], a), fma(w, spectra[q, band], b), fma(w, spectra[r, band], c)
             d, e, f = fma(w, spectra[s, band], d), fma(w, spectra[t, band], e), fma(w, spectra[u, band], f)
+        shift = load(shifts, (k * blocks + block) * LANES)
         # All are read before any is written, so a runner that fills several places is charged once.
         scores[p], scores[q], scores[r], scores[s], scores[t], scores[u] = (
-            _less(scores[p], a),
-            _less(scores[q], b),
-            _less(scores[r], c),
-            _less(scores[s], d),
-            _less(scores[t], e),
-            _less(scores[u], f),
+            _less(scores[p], a + shift),
+            _less(scores[q], b + shift),
+            _less(scores[r], c + shift),
+            _less(scores[s], d + shift),
+            _less(scores[t], e + shift),
+            _less(scores[u], f + shift),
         )
 
 

@@ -55,6 +55,20 @@ def test_float32_scores_stay_within_their_bound(seed):
     assert (abs(estimate.scores - (exact - peak)) <= bound).all()
 
 
+@pytest.mark.parametrize("reach", [None, Reach(1e25)])
+def test_the_bound_holds_for_a_far_class_of_almost_independent_bands(reach):
+    """There each whitened band is the small difference of two large terms, among many tiny ones."""
+    random, bands = np.random.default_rng(0), 200
+    means, factors = np.zeros((3, bands)), np.eye(bands) + random.normal(0, 1e-3, (3, bands, bands))
+    means[2, -1] = 40_000
+    classifier = Gaussians(means, factors @ factors.transpose(0, 2, 1))
+    values = means[2] + random.normal(0, 0.2, (4096, bands))
+    values[:, -1] += 14
+    estimate, exact = classifier.estimate(Pixels.of(values.T), reach), classifier.score(Pixels.of(values.T))
+    bound = estimate.absolute[2] + estimate.relative[2] * abs(estimate.scores[2])
+    assert (abs(estimate.scores[2] + estimate.offset - exact[2]) <= bound).all()
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_float32_posteriors_of_close_ill_conditioned_classes_are_within_a_thousandth(seed):
     random = np.random.default_rng(seed)
