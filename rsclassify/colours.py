@@ -33,8 +33,8 @@ def default_colours(names: Sequence[str], given: Sequence[str | None]) -> list[s
     """A '#rrggbb' for each name, keeping the colours that are `given`."""
     colours = list(given)
     for index, name in enumerate(names):
-        customary = next((colour for words, colour in _CUSTOMARY if re.search(rf"\b({words})", _spaced(name))), None)
-        if customary and not colours[index]:
+        found = (colour for words, colour in _CUSTOMARY if re.search(rf"\b({words})", _spaced(name)))
+        if not (colours[index] or name.isdigit()) and (customary := next(found, None)):
             colours[index] = _free(_shades(customary), colours)
     wheel = _wheel()
     return [_fill(colours, index, wheel) for index in range(len(colours))]

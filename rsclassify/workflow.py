@@ -21,7 +21,7 @@ from rsclassify.models.fitting import fit
 from rsclassify.models.methods.spectral_angle import angles_to
 from rsclassify.models.model import Model
 from rsclassify.options import METHODS, Deciding, Fitting, Labelling, Reading, Running, Writing, check_keywords
-from rsclassify.pool import Progress, Resources
+from rsclassify.pool import Progress, Resources, single_threaded_blas
 from rsclassify.rules import check_rules, check_training
 from rsclassify.sampling.scenes import sample_scenes
 from rsclassify.staging import PathLike, check_outputs, write_file
@@ -73,7 +73,7 @@ def train_and_map(
     scene = as_scene(image, options)
     destination = replace(destination, inputs=(training, *options.values(), *scene.files))
     destination.check(output_names(fitting.method, wanted))
-    with closing(Spool()) as spool:
+    with closing(Spool()) as spool, single_threaded_blas():  # once, rather than at each step
         scene = replace(scene, spool=spool)
         model = _train([scene], training, progress, options)
         spool.filling = False

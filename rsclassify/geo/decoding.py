@@ -3,8 +3,9 @@
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -75,14 +76,15 @@ class Decoder:
         return lambda: self._assemble(window, claims)
 
     def decode(self, window: Window) -> Patch:
-        with reading(self.raster.path):
-            values = self.stored(window)
-            valid = valid_values(values, [layer.nodata for layer in self.layers])
-            # GDAL's own mask heeds only one of nodata, mask and alpha.
-            if self.raster.masked:
-                valid &= self._handle().read_masks(1, window=window) > 0
-            if self.raster.alpha:
-                valid &= self._handle().read(self.raster.alpha, window=window) > 0
+        values = self.stored(window)
+        valid = valid_values(values, [layer.nodata for layer in self.layers])
+        # GDAL's own mask heeds only one of nodata, mask and alpha.
+        if self.raster.masked:
+            with self._dataset() as dataset:
+                valid &= dataset.read_masks(1, window=window) > 0
+        if self.raster.alpha:
+            with self._dataset() as dataset:
+                valid &= dataset.read(self.raster.alpha, window=window) > 0
         return values, valid
 
     def stored(self, window: Window) -> np.ndarray:
@@ -101,9 +103,10 @@ class Decoder:
         shortcut = self._interleaved and self._fits(window, self.raster.block)
         if shortcut and (values := self._interleaved.read(numbers, window)) is not None:
             return values
-        if all(layer.dtype == self.dtype for layer in self.layers):
-            return self._handle().read(numbers, window=window)
-        return np.stack([self._handle().read(number, window=window) for number in numbers])
+        with self._dataset() as dataset:
+            if all(layer.dtype == self.dtype for layer in self.layers):
+                return dataset.read(numbers, window=window)
+            return np.stack([dataset.read(number, window=window) for number in numbers])
 
     @cached_property
     def _interleaved(self) -> Any:
@@ -113,11 +116,13 @@ class Decoder:
 
         return Interleaved.of(self.layers[0])
 
-    def _handle(self) -> Any:
+    @contextmanager
+    def _dataset(self) -> Iterator[Any]:
         thread = threading.get_ident()
         if thread not in self._handles:
             self._handles[thread] = open_dataset(self.raster.path)
-        return self._handles[thread]
+        with reading(self.raster.path):
+            yield self._handles[thread]
 
     def _chunks(self, window: Window) -> list[list[Window]]:
         """Those that the window touches, row by row."""

@@ -20,7 +20,7 @@ from rsclassify.kernels.loading import kernel
 
 _DEFLATE = (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
 _AS_STORED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)  # GDAL converts other colour spaces
-_RUN_BYTES = 512 << 10  # small blocks are unpacked together, up to this
+_RUN_BYTES = 2 << 20  # small blocks are unpacked together, up to this
 _CACHED = 256  # pixels that stay in the cache while their bands are drawn out
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it remarks on tags that we leave to GDAL
@@ -67,15 +67,14 @@ class Interleaved:
         out = np.empty((len(numbers), window.height, window.width), bits)
         places, sums = np.full(bands + 8, -1), np.empty(bands + 8, bits)
         places[np.subtract(numbers, 1)] = np.arange(len(numbers)) * out[0].size
-        together = math.ceil(_RUN_BYTES / (math.prod(self.block) * self.dtype.itemsize))
+        together = max(_RUN_BYTES // (math.prod(self.block) * self.dtype.itemsize), 1)
         spans = self.spans[window.row_off // rows :, window.col_off // columns :][: math.ceil(window.height / rows)]
         try:
             with open(self.path, "rb", buffering=0) as file:
                 for down in range(0, len(spans), together):
                     top, height = down * rows, min(together * rows, window.height - down * rows)
                     for across, left in enumerate(range(0, window.width, columns)):
-                        run = [self._block(file, *span) for span in spans[down : down + together, across].tolist()]
-                        data = b"".join(run) if len(run) > 1 else run[0]
+                        data = self._run(file, spans[down : down + together, across].tolist())
                         pixels = np.frombuffer(data, bits, height * columns * bands).reshape(height, columns, bands)
                         corner, width = top * window.width + left, min(columns, window.width - left)
                         _unpack(pixels, self.differenced, sums, places, corner, width, out)
@@ -83,14 +82,20 @@ class Interleaved:
             return None
         return out.view(self.dtype)
 
-    def _block(self, file: Any, offset: int, size: int) -> bytes | bytearray:
-        """Only the last strip of a file may be shorter than a block."""
-        whole = math.prod(self.block) * self.dtype.itemsize
-        file.seek(offset)
-        data = deflate.zlib_decompress(file.read(size), whole) if self.deflated else file.read(min(size, whole))
-        if not offset or (len(data) != whole and offset != self.spans[-1, -1, 0]):
-            raise ValueError
-        return data
+    def _run(self, file: Any, spans: list[list[int]]) -> bytes | bytearray:
+        """Blocks that lie one above the other. Only the last may be short, as the last strip of a file is."""
+        whole, start = math.prod(self.block) * self.dtype.itemsize, spans[0][0]
+        if not all(offset and 0 < size < 2 * whole + 1024 for offset, size in spans):
+            raise ValueError("a block is absent, or of no likely size")
+        if not self.deflated and all(span == [start + n * whole, whole] for n, span in enumerate(spans)):
+            spans = [[start, len(spans) * whole]]
+        blocks = []
+        for offset, size in spans:
+            file.seek(offset)
+            blocks.append(deflate.zlib_decompress(file.read(size), whole) if self.deflated else file.read(size))
+        if any(len(block) != whole for block in blocks[:-1]):
+            raise ValueError("a block is cut short")
+        return b"".join(blocks) if len(blocks) > 1 else blocks[0]
 
 
 @kernel

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from rasterio.windows import Window
 
-from rsclassify.geo.datasets import reading, small_block_cache
+from rsclassify.geo.datasets import small_block_cache
 from rsclassify.geo.decoding import Decoder, valid_values
 from rsclassify.geo.grid import Grid, overlap
 from rsclassify.geo.layers import Layer
@@ -66,6 +66,4 @@ def binary_bands(layers: Sequence[Layer]) -> set[int]:
 def _chunks(layers: Sequence[Layer]) -> Iterator[np.ndarray]:
     with closing(Decoder(layers)) as decoder, small_block_cache(decoder.block_bytes):
         for window in scattered(decoder.raster.grid, *decoder.chunk):
-            with reading(decoder.raster.path):
-                values = decoder.stored(window)
-            yield values
+            yield decoder.stored(window)

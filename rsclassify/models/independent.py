@@ -45,9 +45,10 @@ def band_moments(samples: Samples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     means, scatter = np.empty((2, len(samples.legend), len(samples.bands)))
     for position, members in enumerate(members_of(samples)):
         # Measuring from the first pixel makes a constant band's variance exactly zero.
-        origin = samples.values[members[0]]
-        values = samples.values[members] - origin
-        means[position], scatter[position] = origin + values.mean(axis=0), values.var(axis=0) * len(values)
+        origin, values = samples.values[members[0]], samples.values[members]
+        values -= origin
+        values -= (shift := values.mean(axis=0))
+        means[position], scatter[position] = origin + shift, np.einsum("pb,pb->b", values, values)
     freedom = samples.counts - 1
     return means, scatter / np.maximum(freedom, 1)[:, None], scatter.sum(axis=0) / max(freedom.sum(), 1)
 
