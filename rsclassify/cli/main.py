@@ -42,7 +42,7 @@ def cli() -> None:
 
 def main() -> None:
     """The process is ours, so it may be tuned in ways that a library must not: together a sixth of a typical run."""
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # idle BLAS threads sleep at once, rather than spin
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the threads are ours, so BLAS need not start any
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         libc.mallopt(_M_ARENA_MAX, 1)  # what training has freed then serves the workers too: 70 MB less
     gc.set_threshold(100_000)  # imports make many objects and no garbage

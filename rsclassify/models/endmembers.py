@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from rsclassify.errors import InputError, listing, plural
-from rsclassify.kernels.lanes import LANES, fma, like, load, store
+from rsclassify.kernels.lanes import LANES, store
 from rsclassify.kernels.loading import kernel
 from rsclassify.legend import Legend
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.classifier import require
-from rsclassify.models.pixels import Pixels, fill_strip
+from rsclassify.models.pixels import Pixels, fill_strip, squared_length
 
 _FLAT = 1e-5  # the endmembers' least extent, as a share of their greatest, below which one is a mixture of others
 _ROUNDING = 1e-14
@@ -73,10 +73,7 @@ def _unmix(source: Any, strip: Any, terms: Any, gram: Any, room: Any, out: Any) 
     for first in range(0, count, LANES):
         fill_strip(source, first, strip)
         transform(terms, strip, out, first)
-        length = like(out, -1)
-        for band in range(len(strip)):
-            length = fma(load(strip, band * LANES), load(strip, band * LANES), length)
-        store(out, classes * count + first, length)
+        store(out, classes * count + first, squared_length(strip) - 1)
         for pixel in range(first, first + LANES):
             for k in range(classes):
                 products[k], out[k, pixel] = out[k, pixel], 0

@@ -110,7 +110,7 @@ class Envelope:
 
 
 def _spaced(bands: np.ndarray) -> np.ndarray:
-    return np.unique(bands[np.linspace(0, len(bands) - 1, _MOST_BANDS).round().astype(int)])
+    return bands[np.linspace(0, len(bands) - 1, min(len(bands), _MOST_BANDS)).round().astype(int)]
 
 
 def _widening(counts: np.ndarray, variances: np.ndarray) -> np.ndarray:

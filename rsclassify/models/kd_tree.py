@@ -11,7 +11,7 @@ from rsclassify.kernels.lanes import LANES, anywhere, fma, like, load, maximum, 
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.learning import Scaling
-from rsclassify.models.pixels import Pixels, aligned, fill_strip
+from rsclassify.models.pixels import Pixels, aligned, fill_strip, squared_length
 from rsclassify.models.thinning import spaced
 
 _BOXED = 12  # leading axes that the nodes have bounds on
@@ -134,9 +134,7 @@ def _scan(source: Any, strip: Any, terms: Any, block: Any, ballots: Any, heaps: 
     distances, found, rims = heaps
     for first in range(0, votes.shape[1], LANES):
         fill_strip(source, first, strip)
-        length = like(strip, 0)
-        for axis in range(len(strip)):
-            length = fma(load(strip, axis * LANES), load(strip, axis * LANES), length)
+        length = squared_length(strip)
         distances[:], found[:], rims[:] = np.inf, 0, np.inf
         for point in range(len(terms)):
             row = point % len(block)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.kernels.lanes import LANES, like, load, padded, prefetch, store
+from rsclassify.kernels.lanes import LANES, fma, like, load, padded, prefetch, store
 
 _CHUNK_VALUES = 1 << 20  # bands and classes times pixels: what a chunk may hold and stay in cache
 
@@ -53,16 +53,17 @@ class Pixels:
         return Pixels.of(self.stored[chosen, self.span], self.scale[chosen], self.offset[chosen])
 
     def chunks(self, classes: int) -> Iterator["Pixels"]:
+        # Bands count for little, since few methods hold them as more than a strip.
         # An odd number of strips keeps the rows of a (classes, pixels) array out of each other's cache sets.
-        size = (max(_CHUNK_VALUES // (len(self.stored) + 2 * classes) // LANES, 8) | 1) * LANES
+        size = (max(_CHUNK_VALUES // (len(self.stored) // 5 + 2 * classes) // LANES, 8) | 1) * LANES
         for start in range(self.start, self.span.stop, size):
             yield replace(self, start=start, count=min(size, self.span.stop - start))
 
-    def source(self, centre: Any = 0.0, spread: Any = 1.0) -> tuple[np.ndarray, int, np.ndarray]:
+    def source(self, centre: Any = 0.0, spread: Any = 1.0) -> tuple[Any, ...]:
         """What a kernel hands to `fill_strip`, to get values as `(value - centre) / spread`."""
         terms = np.empty((4, len(self.stored)))
         terms[0], terms[1], terms[2], terms[3] = self.scale, self.offset, centre, 1 / spread
-        return self.stored, self.start, terms
+        return self.stored, self.start, terms, (terms.T == (1, 0, 0, 1)).all()
 
     def strip(self, dtype: Any = np.float64) -> np.ndarray:
         """Room for `fill_strip`."""
@@ -74,12 +75,26 @@ class Pixels:
 
 def fill_strip(source: Any, first: int, strip: np.ndarray) -> None:
     """In a kernel: put the LANES pixels from `first` into `strip`, whose band b is then at flat index b * LANES."""
-    stored, start, terms = source
+    stored, start, terms, plain = source
     for band in range(stored.shape[0]):
         at = band * stored.shape[1] + start + first
         prefetch(stored, at + 4 * LANES)  # the processor cannot follow so many bands by itself
-        value = like(terms, load(stored, at)) * terms[0, band] + terms[1, band]
-        store(strip, band * LANES, (value - terms[2, band]) * terms[3, band])
+        value = like(terms, load(stored, at))
+        if not plain:
+            value = (value * terms[0, band] + terms[1, band] - terms[2, band]) * terms[3, band]
+        store(strip, band * LANES, value)
+
+
+def squared_length(strip: Any) -> Any:
+    """In a kernel: of each pixel of a strip. Two sums, so that neither waits for itself."""
+    odd = len(strip) % 2
+    one = other = like(strip, 0)
+    if odd:
+        one = load(strip, 0) * load(strip, 0)
+    for band in range(odd, len(strip), 2):
+        x, y = load(strip, band * LANES), load(strip, (band + 1) * LANES)
+        one, other = fma(x, x, one), fma(y, y, other)
+    return one + other
 
 
 def pad(array: np.ndarray) -> np.ndarray:

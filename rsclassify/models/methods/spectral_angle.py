@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from rsclassify.errors import InputError, OptionError
-from rsclassify.kernels.lanes import LANES, fma, like, load, maximum, minimum, sqrt, store
+from rsclassify.kernels.lanes import LANES, like, load, maximum, minimum, sqrt, store
 from rsclassify.kernels.loading import kernel
 from rsclassify.legend import Legend
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.classifier import Classifier, Recipe, require
 from rsclassify.models.independent import band_moments
 from rsclassify.models.learning import require_counts
-from rsclassify.models.pixels import Pixels, aligned, fill_strip
+from rsclassify.models.pixels import Pixels, aligned, fill_strip, squared_length
 from rsclassify.options import Fitting
 from rsclassify.samples import Samples
 
@@ -73,10 +73,7 @@ def _cosines(source: Any, strip: Any, directions: Any, starts: Any, products: An
     classes, count = out.shape
     for first in range(0, count, LANES):
         fill_strip(source, first, strip)
-        length = like(out, 1e-300)
-        for band in range(len(strip)):
-            length = fma(load(strip, band * LANES), load(strip, band * LANES), length)
-        gain = 1 / sqrt(length)
+        gain = 1 / sqrt(squared_length(strip) + 1e-300)
         transform(directions, strip, products, 0)
         for k in range(classes):
             best = like(out, -1)

@@ -14,7 +14,7 @@ from rsclassify.kernels.loading import kernel
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.classifier import Classifier, Recipe, require
 from rsclassify.models.learning import Scaling, best_setting, import_sklearn, require_counts
-from rsclassify.models.pixels import Pixels, aligned, fill_strip
+from rsclassify.models.pixels import Pixels, aligned, fill_strip, squared_length
 from rsclassify.models.thinning import thinned, thinning_notes
 from rsclassify.options import Fitting
 from rsclassify.samples import Samples
@@ -132,9 +132,7 @@ def _sum_odds(
 
 def _sum_kernels(strip: Any, gamma: float, terms: Any, starts: Any, weights: Any, block: Any, sums: Any) -> None:
     """Row `i * classes + j` of `sums` gets what the vectors of class i say against j."""
-    classes, length = len(weights), like(strip, 0)
-    for band in range(len(strip)):
-        length = fma(load(strip, band * LANES), load(strip, band * LANES), length)
+    classes, length = len(weights), squared_length(strip)
     for k in range(classes):
         for start in range(starts[k], starts[k + 1], len(block)):
             size = min(len(block), starts[k + 1] - start)
