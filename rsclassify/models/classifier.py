@@ -65,11 +65,15 @@ class Classifier(ABC):
         """A new C-contiguous float64 (classes, pixels) array of finite log-likelihoods, up to a term for each pixel."""
 
     def estimate(self, pixels: Pixels, reach: Reach | None = None) -> Estimate | None:
-        """The scores, faster and roughly; pixels that are too close to call go to `score` again.
+        """The scores, faster and roughly; pixels that are too close to call go to `rescore`.
 
         A score that is out of `reach` may be given as any lower one.
         """
         return None
+
+    def rescore(self, pixels: Pixels, rough: np.ndarray) -> np.ndarray:
+        """As `score`, but a class that the (classes, pixels) `rough` scores have given up may be left so."""
+        return self.score(pixels)
 
     def distances(self, pixels: Pixels) -> np.ndarray | None:
         """Of Gaussian models: (classes, pixels) squared Mahalanobis distances."""

@@ -99,12 +99,11 @@ class Decision:
         else:
             winners, close = rank(scores), np.empty(0, np.int32)
         if len(close):
-            again = classifier.score(pixels.take(close))
+            added = 0.0 if bias is None else np.broadcast_to(bias, scores.shape)[:, close]
+            again = classifier.rescore(pixels.take(close), scores[:, close] - np.float32(added))
             if doubt:
                 doubt.soften(again)
-            again = again[:, : len(close)]
-            if bias is not None:
-                again += np.broadcast_to(bias, scores.shape)[:, close]
+            again = again[:, : len(close)] + added
             # Measured from the best, the gaps survive the way back to float32.
             winners[close], scores[:, close] = again.argmax(axis=0), np.maximum(again - again.max(axis=0), -1e30)
         if self._merges:

@@ -11,7 +11,7 @@ from rsclassify.kernels.lanes import LANES, fma, is_single, like, load, store
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Classifier, Estimate, Reach, require
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
-from rsclassify.models.racing import LEAST_BANDS, race
+from rsclassify.models.racing import LEAST_BANDS, LOST, given_up, race
 
 _ROWS = 2  # whitened bands that the kernel sums at once
 _ROUNDING = 2.0**-24
@@ -46,8 +46,18 @@ class Gaussians(Classifier):
         estimate = Estimate(pixels.results(len(peaks), np.float32), *bounds)
         estimate.scores[:] = peaks[:, None]
         source, terms = pixels.source(whitening.centre, whitening.spread), whitening.racing_terms
-        race(source, pixels.strip(np.float32), terms, whitening.log_pivots, estimate, reach)
+        race(source, terms, whitening.log_pivots, estimate, reach)
         return estimate
+
+    def rescore(self, pixels: Pixels, rough: np.ndarray) -> np.ndarray:
+        whitening = self._whitening
+        if not whitening.worth_racing:
+            return self.score(pixels)
+        scores = np.full((len(rough), pixels.count), LOST, np.float64)
+        for k, running in enumerate(map(np.flatnonzero, ~given_up(rough))):
+            found = whitening.apply(pixels.take(running), -0.5, whitening.peaks[k : k + 1], np.float64, k)
+            scores[k, running] = found[0, : len(running)]
+        return scores
 
     def distances(self, pixels: Pixels) -> np.ndarray:
         return self._whitening.apply(pixels, 1.0, np.zeros(len(self.means)), np.float64)
@@ -90,12 +100,13 @@ class _Whitening:
     def _singles(self) -> Terms:
         return _in_pairs(*_in_blocks(self._weights, self._offsets, _ROWS, np.float32))
 
-    def apply(self, pixels: Pixels, factor: float, constants: np.ndarray, dtype: Any) -> np.ndarray:
-        """(classes, pixels) of `factor * squared distance + constant`."""
+    def apply(self, pixels: Pixels, factor: float, constants: np.ndarray, dtype: Any, first: int = 0) -> np.ndarray:
+        """(classes, pixels) of `factor * squared distance + constant`; in float64, classes may count from `first`."""
         out = pixels.results(len(constants), dtype)
         source = pixels.source(self.centre, self.spread)
         weights, shifts, spans = self._singles if dtype == np.float32 else self._doubles
-        _sum_squares(source, pixels.strip(dtype), weights.ravel(), shifts.ravel(), spans, factor, constants, out)
+        weights, shifts = (terms.reshape(len(shifts), -1)[first:].ravel() for terms in (weights, shifts))
+        _sum_squares(source, pixels.strip(dtype), weights, shifts, spans, factor, constants, out)
         return out
 
 

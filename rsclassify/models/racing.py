@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.kernels.lanes import LANES, fma, like, load, summed
+from rsclassify.kernels.lanes import LANES, fma, like, load, summed, unweave
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Estimate, Reach
-from rsclassify.models.pixels import fill_strip
+from rsclassify.models.pixels import aligned, fill_strip
 
 LEAST_BANDS = max(80, 3 * LANES)  # with fewer, what is dropped does not pay for the coarser blocks
 _FIELD = 512  # pixels that use a block of weights while it is in the cache
-_LOST = np.float32(-1e30)
+LOST = np.float32(-1e30)
 
 
-def race(source: Any, strip: np.ndarray, terms: Any, log_pivots: np.ndarray, peaks: Estimate, reach: Reach) -> None:
+def race(source: Any, terms: Any, log_pivots: np.ndarray, peaks: Estimate, reach: Reach) -> None:
     """Lower each score of `peaks` by half of its squared distance, or to nothing if that takes it out of `reach`.
 
     `terms` whiten in blocks of LANES rows, and `log_pivots` (classes, bands) are each band's part of the peak.
@@ -29,19 +29,36 @@ def race(source: Any, strip: np.ndarray, terms: Any, log_pivots: np.ndarray, pea
     # The favourite is the likeliest class in the bands of the heats alone.
     handicaps = log_pivots[:, spans[heats - 1, 1] :].sum(axis=1)
     limits = np.array([reach.gap, reach.widening, reach.typical - peaks.offset, *peaks.worst_error])
-    spectra, floors = np.empty((_FIELD, len(strip)), np.float32), np.empty(_FIELD)
+    # The strip is turned into spectra by squares of eight, as bits, for which both are filled out.
+    width = -(-len(log_pivots[0]) // 8) * 8
+    strip, spectra = aligned((width, LANES), np.float32), np.empty((_FIELD, width), np.float32)
+    turning = strip.view(np.uint32), spectra.view(np.uint32), np.arange(8) * width, np.empty(8, np.uint32)
     favourites, runners = np.empty((2, _FIELD), np.uint32)
-    _race(source, strip, terms, heats, handicaps, limits, (spectra, floors, favourites, runners), peaks.scores)
+    _race(
+        source,
+        strip,
+        terms,
+        heats,
+        handicaps,
+        limits,
+        (spectra, turning, np.empty(_FIELD), favourites, runners),
+        peaks.scores,
+    )
+
+
+def given_up(scores: np.ndarray) -> np.ndarray:
+    """Which were dropped, though tempered since. Not so those of a pixel that is so wild as to sink all of them."""
+    return (scores < -1e20) & (scores.max(axis=0) > -1e10)
 
 
 @kernel
 def _race(source: Any, strip: Any, terms: Any, heats: int, handicaps: Any, limits: Any, room: Any, out: Any) -> None:
-    spectra, floors, favourites, runners = room
+    spectra, turning, floors, favourites, runners = room
     classes, count = out.shape
     blocks = len(terms[-1])
     for first in range(0, count, _FIELD):
         size = min(_FIELD, count - first)
-        _fill_spectra(source, first, size, strip, spectra)
+        _fill_spectra(source, first, size, strip, turning)
         for pixel in range(size):
             runners[pixel], floors[pixel] = pixel, -np.inf
         for k in range(classes):
@@ -62,12 +79,14 @@ def _race(source: Any, strip: Any, terms: Any, heats: int, handicaps: Any, limit
                     floors[pixel] = max(floors[pixel], _floor(scores[pixel], limits))
 
 
-def _fill_spectra(source: Any, first: int, size: int, strip: Any, spectra: Any) -> None:
+def _fill_spectra(source: Any, first: int, size: int, strip: Any, turning: Any) -> None:
+    bits, spectra, places, unused = turning
     for start in range(0, size, LANES):
         fill_strip(source, first + start, strip)
-        for lane in range(LANES):
-            for band in range(len(strip)):
-                spectra[start + lane, band] = strip[band, lane]
+        for lane in range(0, LANES, 8):
+            for band in range(0, len(strip), 8):
+                corner = (start + lane) * len(strip) + band
+                unweave((bits, band * LANES + lane, LANES), False, unused, spectra, places, corner)
 
 
 def _favourite(scores: Any, pixel: int, handicaps: Any) -> int:
@@ -91,7 +110,7 @@ def _drop(scores: Any, floors: Any, runners: Any, running: int) -> int:
     for place in range(running):
         pixel = runners[kept] = runners[place]
         lost = scores[pixel] < floors[pixel]
-        scores[pixel] = min(scores[pixel], _LOST) if lost else scores[pixel]
+        scores[pixel] = min(scores[pixel], LOST) if lost else scores[pixel]
         kept += not lost
     return kept
 

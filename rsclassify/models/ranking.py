@@ -56,8 +56,8 @@ def _find_rivals(scores: Any, errors: Any, harmless: float, unit: float, winners
     classes, count = scores.shape
     found, steepness = 0, 0.25 / harmless
     for first in range(0, count, LANES):
-        # The highest that any class could score, and that a second could.
-        top = second = like(scores, -np.inf)
+        # The highest that any class could score, and that a second could. Nothing near to overflowing is trusted.
+        top = second = like(scores, -1e29)
         winner = best_error = like(scores, 0)
         for k in range(classes):
             score = load(scores, k * count + first)
@@ -65,7 +65,6 @@ def _find_rivals(scores: Any, errors: Any, harmless: float, unit: float, winners
             winner, best_error = where(score + error > top, k, winner), where(score + error > top, error, best_error)
             second, top = maximum(minimum(top, score + error), second), maximum(score + error, top)
         best = top - best_error
-        # A class that overflowed was passed over, and if all did, this test fails.
         doubt = where(second < best - best_error, 0, like(scores, 1))
         for k in range(classes if unit else 0):
             score = load(scores, k * count + first)

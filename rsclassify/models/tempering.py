@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.kernels.lanes import LANES, fma, load, maximum, store
+from rsclassify.kernels.lanes import LANES, fma, is_single, like, load, maximum, store
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Estimate, require
 
@@ -42,5 +42,7 @@ def _soften(scores: Any, typical: float, slope: float) -> None:
         for k in range(1, classes):
             best = maximum(load(scores, k * count + first), best)
         share = 1 / fma(maximum(typical - best, 0), slope, 1)
+        # An estimate keeps its size, which bounds its error. Exact gaps would only be lost in a wild pixel's.
+        level = best if is_single(scores) else like(scores, 0)
         for k in range(classes):
-            store(scores, k * count + first, fma(load(scores, k * count + first) - best, share, best))
+            store(scores, k * count + first, fma(load(scores, k * count + first) - best, share, level))

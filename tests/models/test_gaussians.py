@@ -105,6 +105,24 @@ def test_dropping_hopeless_classes_changes_no_label_and_no_posterior_that_counts
     assert np.array_equal(alone.posteriors[:, :37], fast.posteriors[:, some])
 
 
+@pytest.mark.parametrize("prior", [1, 0])
+def test_scoring_again_spares_only_the_classes_that_were_dropped(prior):
+    """Not those of wild pixels, nor one that a zero prior rules out, which still says how typical a pixel is."""
+    random = np.random.default_rng(0)
+    means, factors = random_classes(random, LEAST_BANDS, 2, condition=1e6)
+    nudges = random.normal(0, LEAST_BANDS**-0.5, (4, LEAST_BANDS)) @ factors[0].T
+    values, labels = draw(random, means[[0, 0, 0, 1]] + nudges, factors[[0, 0, 0, 1]], 4 * LEAST_BANDS)
+    model = rs.fit(values, labels, regularize="none")
+    model = replace(model, doubt=Doubt(by_chunks(model.classifier.score, values, 4).max(), 0.05))
+    wild = random.normal(size=(64, LEAST_BANDS)) * np.geomspace(1e3, 1e28, 64)[:, None]
+    decision = Decision.of(model, Deciding(priors={1: prior, 2: 1, 3: 1, 4: 1}))
+    tame = Pixels.of(values.T)
+    exact, fast = (decision.weigh(tame, posteriors=True, exact=exact) for exact in (True, False))
+    assert abs(fast.posteriors - exact.posteriors).max() < 1e-3
+    exact, fast = (decision.weigh(Pixels.of(wild.T), posteriors=False, exact=exact) for exact in (True, False))
+    assert np.array_equal(fast.winners, exact.winners) and len(set(exact.winners)) > 1
+
+
 @pytest.mark.parametrize("bands", [2, 10, 40])
 def test_pixels_on_a_boundary_get_the_float64_label(bands):
     random = np.random.default_rng(bands)
