@@ -85,8 +85,9 @@ class Decision:
         bias = self._bias if priors is None else log_odds(priors, temperature)
         # Doubt keeps the order of the scores, so it is spared where nothing but that order counts.
         doubt = self.model.doubt if posteriors or exact or bias is not None else None
-        # Priors that vary, and spatial context, can bring back a class from any distance.
-        reach = None if priors is not None or self.rules.smooth else self._reach(posteriors, doubt)
+        # Priors that vary or are zero, and spatial context, can bring back a class from any distance.
+        unbounded = priors is not None or self.rules.smooth or not self.priors.all()
+        reach = None if unbounded else self._reach(posteriors, doubt)
         estimate = None if exact else classifier.estimate(pixels, reach)
         scores = estimate.scores if estimate else classifier.score(pixels)
         if doubt:
@@ -99,11 +100,13 @@ class Decision:
         else:
             winners, close = rank(scores), np.empty(0, np.int32)
         if len(close):
-            added = 0.0 if bias is None else np.broadcast_to(bias, scores.shape)[:, close]
-            again = classifier.rescore(pixels.take(close), scores[:, close] - np.float32(added))
+            near = pixels.take(close)
+            again = classifier.rescore(near, scores[:, close]) if reach else classifier.score(near)
             if doubt:
                 doubt.soften(again)
-            again = again[:, : len(close)] + added
+            again = again[:, : len(close)]
+            if bias is not None:
+                again += np.broadcast_to(bias, scores.shape)[:, close]
             # Measured from the best, the gaps survive the way back to float32.
             winners[close], scores[:, close] = again.argmax(axis=0), np.maximum(again - again.max(axis=0), -1e30)
         if self._merges:

@@ -7,7 +7,7 @@ import numpy as np
 from rsclassify.models.classifier import require
 from rsclassify.models.gaussians import Gaussians
 from rsclassify.models.pixels import Pixels
-from rsclassify.models.thinning import thin
+from rsclassify.models.thinning import spaced_members
 from rsclassify.samples import Samples
 
 _MOST_BANDS = 12
@@ -63,17 +63,17 @@ class Envelope:
 
     @classmethod
     def around(cls, samples: Samples) -> "Envelope | None":
-        samples = thin(samples, _MOST_PIXELS)
-        varies = (samples.values != samples.values[0]).any(axis=0)
+        chosen = spaced_members(samples, _MOST_PIXELS)
+        varies = (samples.values != samples.values[chosen[0]])[chosen].any(axis=0)
         varied = [i for i, band in enumerate(samples.bands) if varies[i] and not band.categorical]
         if not varied:
             return None
-        bands = _spaced(np.array(varied))
-        values = samples.values[:, bands]
-        members = [values[samples.labels == k] for k in range(len(samples.legend))]
+        bands, counts = _spaced(np.array(varied)), np.minimum(samples.counts, _MOST_PIXELS)
+        values = samples.values[np.ix_(chosen, bands)]
+        members = np.split(values, np.cumsum(counts)[:-1])
         covariances = np.array([np.cov(rows.T, bias=True).reshape(len(bands), -1) for rows in members])
         means = np.array([rows.mean(axis=0) for rows in members])
-        return cls(bands, Gaussians(means, covariances + _widening(samples.counts, values.var(axis=0))))
+        return cls(bands, Gaussians(means, covariances + _widening(counts, values.var(axis=0))))
 
     @classmethod
     def of_moments(cls, counts: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> "Envelope":
