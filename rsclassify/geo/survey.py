@@ -46,6 +46,8 @@ def empty_bands(layers: Sequence[Layer]) -> set[int]:
     """Positions of one raster's bands that are nodata throughout. The first look mostly clears them all."""
     suspects = {i for i, layer in enumerate(layers) if layer.nodata or "float" in layer.dtype}
     for values in _chunks(layers) if suspects else ():
+        if valid_values(values, [layer.nodata for layer in layers]).any():
+            return set()
         suspects = {i for i in suspects if not valid_values(values[i : i + 1], [layers[i].nodata]).any()}
         if not suspects:
             break

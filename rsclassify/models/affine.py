@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.kernels.lanes import LANES, fma, like, load, store
+from rsclassify.kernels.lanes import LANES, fma, is_single, like, load, store
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import require
 from rsclassify.models.pixels import Pixels, fill_strip
@@ -58,15 +58,21 @@ class Affine:
 
 def transform(terms: np.ndarray, strip: np.ndarray, out: np.ndarray, first: int) -> None:
     """In a kernel: map the leading rows of a strip into the leading rows of `out`, from its column `first`."""
-    outputs, bands = terms.shape[0], terms.shape[1] - 1
-    for row in range(0, outputs, 2):
-        other = min(row + 1, outputs - 1)
-        a, b = like(out, terms[row, bands]), like(out, terms[other, bands])
+    last, bands, single = terms.shape[0] - 1, terms.shape[1] - 1, is_single(out)
+    for p in range(0, len(terms), 4 if single else 2):  # as many rows as keep the multipliers busy
+        q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
+        a, b = like(out, terms[p, bands]), like(out, terms[q, bands])
+        c, d = like(out, terms[r, bands]), like(out, terms[s, bands])
         for band in range(bands):
             x = load(strip, band * LANES)
-            a, b = fma(x, terms[row, band], a), fma(x, terms[other, band], b)
-        store(out, row * out.shape[1] + first, a)
-        store(out, other * out.shape[1] + first, b)
+            a, b = fma(x, terms[p, band], a), fma(x, terms[q, band], b)
+            if single:
+                c, d = fma(x, terms[r, band], c), fma(x, terms[s, band], d)
+        store(out, p * out.shape[1] + first, a)
+        store(out, q * out.shape[1] + first, b)
+        if single:
+            store(out, r * out.shape[1] + first, c)
+            store(out, s * out.shape[1] + first, d)
 
 
 @kernel

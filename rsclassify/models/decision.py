@@ -79,8 +79,9 @@ class Decision:
     def weigh(self, pixels: Pixels, posteriors: bool, priors: np.ndarray | None = None, exact: bool = False) -> Belief:
         """`priors` are (classes, pixels), in place of the decision's own."""
         classifier, temperature = self.model.classifier, self.model.temperature
-        if not classifier.probabilistic:
-            return self._nearest(classifier.score(pixels), angles=posteriors or bool(self.rules.max_angle))
+        angles = posteriors or bool(self.rules.max_angle)
+        if not classifier.probabilistic and (angles or self._merges):
+            return self._nearest(classifier.score(pixels), angles)
         exact |= self._needs_posteriors
         bias = self._bias if priors is None else log_odds(priors, temperature)
         # Doubt keeps the order of the scores, so it is spared where nothing but that order counts.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from rsclassify.errors import InputError, OptionError
-from rsclassify.kernels.lanes import LANES, like, load, maximum, minimum, sqrt, store
+from rsclassify.kernels.lanes import LANES, is_single, like, load, maximum, minimum, sqrt, store
 from rsclassify.kernels.loading import kernel
 from rsclassify.legend import Legend
 from rsclassify.models.affine import Affine, transform
-from rsclassify.models.classifier import Classifier, Recipe, require
+from rsclassify.models.classifier import Classifier, Estimate, Reach, Recipe, require
 from rsclassify.models.independent import band_moments
 from rsclassify.models.learning import require_counts
 from rsclassify.models.pixels import Pixels, aligned, fill_strip, squared_length
@@ -37,14 +37,23 @@ class Angles(Classifier):
 
     def score(self, pixels: Pixels) -> np.ndarray:
         """Cosines. A pixel that is zero in every band is at a right angle to everything."""
-        out = pixels.results(len(self.counts))
-        products = aligned((len(self.spectra), LANES), np.float64)
-        _cosines(pixels.source(), pixels.strip(), self._directions.terms, np.cumsum([0, *self.counts]), products, out)
+        return self._apply(pixels, self._directions)
+
+    def estimate(self, pixels: Pixels, reach: Reach | None = None) -> Estimate:
+        """Spectra are much alike, so float32 is spent only on how their directions differ from the mean one."""
+        differences = (self._directions - self._directions.mean(axis=0)).astype(np.float32)
+        error = (self.shape[1] + 4) * 2.0**-24 * np.linalg.norm(differences, axis=1).max() + 1e-14
+        return Estimate(self._apply(pixels, differences), np.full(self.shape[0], error), np.zeros(self.shape[0]), 1.0)
+
+    def _apply(self, pixels: Pixels, terms: np.ndarray) -> np.ndarray:
+        out, products = pixels.results(len(self.counts), terms.dtype), aligned((len(terms), LANES), terms.dtype)
+        _cosines(pixels.source(), pixels.strip(terms.dtype), terms, np.cumsum([0, *self.counts]), products, out)
         return out
 
     @cached_property
-    def _directions(self) -> Affine:
-        return Affine(self.spectra / np.linalg.norm(self.spectra, axis=1, keepdims=True), np.zeros(len(self.spectra)))
+    def _directions(self) -> np.ndarray:
+        units = self.spectra / np.linalg.norm(self.spectra, axis=1, keepdims=True)
+        return Affine(units, np.zeros(len(units))).terms
 
 
 def choose(samples: Samples, fitting: Fitting) -> Recipe:
@@ -73,7 +82,7 @@ def _cosines(source: Any, strip: Any, directions: Any, starts: Any, products: An
     classes, count = out.shape
     for first in range(0, count, LANES):
         fill_strip(source, first, strip)
-        gain = 1 / sqrt(squared_length(strip) + 1e-300)
+        gain = 1 / sqrt(squared_length(strip) + (1e-30 if is_single(out) else 1e-300))
         transform(directions, strip, products, 0)
         for k in range(classes):
             best = like(out, -1)

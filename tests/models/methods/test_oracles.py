@@ -182,6 +182,19 @@ def test_spectral_angles(classes, bands):
     assert np.array_equal(model.predict(pixels * 7, max_angle=limit), expected)
 
 
+@pytest.mark.parametrize("brightness", [1e-22, 1, 1e22])
+@pytest.mark.parametrize("bands", [3, 200])
+def test_pixels_between_two_like_spectra_get_the_float64_label(bands, brightness):
+    random = np.random.default_rng(bands)
+    means = random.uniform(500, 5000, bands) * random.normal(1, 0.02, (5, bands))
+    units = means / np.linalg.norm(means, axis=1, keepdims=True)
+    one, other = random.permuted(np.tile(np.arange(5), (3000, 1)), axis=1).T[:2]
+    lean = random.choice([-1, 1], (3000, 1)) * 10 ** random.uniform(-8, 0, (3000, 1))
+    pixels = ((1 + lean) * units[one] + (1 - lean) * units[other]) * brightness
+    model = rs.fit(means, np.arange(1, 6), method="sam")
+    assert np.array_equal(model.predict(pixels), (pixels @ units.T).argmax(axis=1) + 1)
+
+
 @shapes
 def test_support_vectors(classes, bands):
     values, codes, pixels = problem(classes, bands)
