@@ -13,7 +13,6 @@ from affine import Affine
 from rasterio.windows import Window
 
 from rsclassify.engine.classification import Job
-from rsclassify.engine.prior_maps import PriorMap
 from rsclassify.errors import InputError, OptionError, listing, warn, warnings_to
 from rsclassify.geo.cubes import NAME, Cube, Held, describe_cube, holding, lay_over
 from rsclassify.geo.grid import Grid, grown, moved, overlap, within
@@ -88,7 +87,7 @@ def classify_array(
 
 
 def _job(cube: Cube, model: Model, options: dict[str, Any]) -> Job:
-    """A mask or priors may be arrays too. They join the job once it has been made without them."""
+    """A mask or priors may be arrays too, which go as layers, apart from the options."""
     grid = cube.layers[0].raster.grid
     mask, priors = (
         lay_over(value, grid, name)
@@ -97,17 +96,14 @@ def _job(cube: Cube, model: Model, options: dict[str, Any]) -> Job:
         for name in ("mask", "priors")
     )
     plain = options | ({"mask": None, "invert_mask": False} if mask else {})
-    plain |= {"priors": "equal", "prior_mix": Deciding.prior_mix} if priors else {}
+    plain |= {"priors": "equal"} if priors else {}
     scene = assemble_scene(NAME, [one_file(cube.layers)], Reading.pick(plain))
     if mask:
         if len(mask) > 1:
             raise InputError(f"The mask has {len(mask)} bands. Give one, true where it covers.")
         scene = replace(scene, mask=mask[0], reading=Reading.pick(options | {"mask": NAME}))
     wanted, deciding = Writing.pick({"posterior_dtype": "float32", **Writing.keywords(options)}), Deciding.pick(plain)
-    job = Job.of(scene, model, deciding, wanted)
-    if not priors:
-        return job
-    return replace(job, prior_map=PriorMap.of(priors, "priors", scene, model.legend, Deciding.pick(options).prior_mix))
+    return Job.of(scene, model, deciding, wanted, priors)
 
 
 def _at_once(cube: Cube, job: Job, running: Running) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """Classifying a scene: a job is checked whole before any output exists, then run window by window."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +16,7 @@ from rsclassify.engine.suitability import check_units, judge_fit, measure_fit
 from rsclassify.engine.sweeping import sweep
 from rsclassify.errors import OptionError, warn
 from rsclassify.geo.grid import grown, within
+from rsclassify.geo.layers import Layer
 from rsclassify.geo.maps import Census, ClassMap
 from rsclassify.geo.opening import as_scene
 from rsclassify.geo.reader import Reader
@@ -63,7 +64,14 @@ class Job:
     poor_fit: bool = False
 
     @classmethod
-    def of(cls, scene: Scene, model: Model, deciding: Deciding, wanted: Writing) -> "Job":
+    def of(
+        cls,
+        scene: Scene,
+        model: Model,
+        deciding: Deciding,
+        wanted: Writing,
+        prior_layers: Sequence[Layer] | None = None,
+    ) -> "Job":
         check_rules(model.method, deciding, len(model.legend.merged), wanted)
         scene = scene.with_bands(model.bands)
         if not deciding.allow_mismatch:
@@ -71,6 +79,8 @@ class Job:
         decision = Decision.of(model, deciding)
         priors = model.prior_raster if deciding.priors is None and not deciding.likelihood_ratio else deciding.priors
         prior_map = PriorMap.open(priors, scene, model.legend, deciding.prior_mix) if is_raster(priors) else None
+        if prior_layers:
+            prior_map = PriorMap.of(prior_layers, "priors", scene, model.legend, deciding.prior_mix)
         if not prior_map and "prior_mix" in deciding.changed():
             raise OptionError("--prior-mix is for a raster of priors. Give one with --priors, or drop it.")
         painter = Painter(decision, output_contents(decision, wanted), scene.scale, scene.offset)
