@@ -42,8 +42,12 @@ class Resources:
         workers = running.workers or usable_cores()
         if running.memory:
             return cls(workers, int(running.memory * 2**20))
-        limit = _container_limit("memory.max") or _container_limit("memory/memory.limit_in_bytes") or math.inf
-        return cls(workers, int(min(max(workers, 2) * _MEMORY_A_WORKER, limit / 3)))
+        return cls(workers, int(min(max(workers, 2) * _MEMORY_A_WORKER, memory_limit() / 3)))
+
+
+def memory_limit() -> float:
+    """The container's, in bytes."""
+    return _container_limit("memory.max") or _container_limit("memory/memory.limit_in_bytes") or math.inf
 
 
 def usable_cores() -> int:

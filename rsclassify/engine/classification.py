@@ -55,7 +55,7 @@ def classify(
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """All that decides a map's pixels. It holds no open file, so it can go to another process."""
+    """All that decides a map's pixels. It can go to another process, unless its scene has a spool."""
 
     scene: Scene  # with the model's bands
     painter: Painter

@@ -6,6 +6,7 @@ times as much as reading a plain one. Here one kernel undoes the predictor and t
 
 import logging
 import math
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it remarks on
 @dataclass(frozen=True, eq=False)
 class Interleaved:
     path: str
+    version: tuple[int, ...]  # of the file that the spans were read from
     dtype: np.dtype
     block: tuple[int, int, int]  # rows, columns and bands
     spans: np.ndarray  # (blocks down, blocks across, 2): where each is in the file, and its size
@@ -43,7 +45,7 @@ class Interleaved:
             return None
         try:
             with TiffFile(raster.path) as file:
-                page = file.pages.first
+                page, version = file.pages.first, _version(file.filehandle)
                 spans = np.column_stack([page.dataoffsets, page.databytecounts]).reshape(*page.chunked[:2], 2)
                 dtype, deflated = np.dtype(layer.dtype), page.compression in _DEFLATE
                 plain = (
@@ -57,7 +59,7 @@ class Interleaved:
         except Exception:  # whatever tifffile cannot open is left to GDAL
             return None
         differenced = page.predictor == PREDICTOR.HORIZONTAL
-        return cls(raster.path, dtype, block, spans, deflated, differenced) if plain else None
+        return cls(raster.path, version, dtype, block, spans, deflated, differenced) if plain else None
 
     def read(self, numbers: list[int], window: Window) -> np.ndarray | None:
         """(bands, rows, columns) of a window of whole blocks; None if one is absent or damaged, which GDAL handles."""
@@ -71,6 +73,8 @@ class Interleaved:
         spans = self.spans[window.row_off // rows :, window.col_off // columns :][: math.ceil(window.height / rows)]
         try:
             with open(self.path, "rb", buffering=0) as file:
+                if _version(file) != self.version:
+                    return None
                 for down in range(0, len(spans), together):
                     top, height = down * rows, min(together * rows, window.height - down * rows)
                     for across, left in enumerate(range(0, window.width, columns)):
@@ -96,6 +100,11 @@ class Interleaved:
         if any(len(block) != whole for block in blocks[:-1]):
             raise ValueError("a block is cut short")
         return b"".join(blocks) if len(blocks) > 1 else blocks[0]
+
+
+def _version(file: Any) -> tuple[int, ...]:
+    status = os.fstat(file.fileno())
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 @kernel

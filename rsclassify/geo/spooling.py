@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from rsclassify.pool import memory_limit
+
 _MOST_BYTES = 2 << 30  # a whole Sentinel-2 product
 _SHARE_OF_FREE_SPACE = 0.1
 
@@ -20,7 +22,9 @@ class Spool:
         self.filling = True
         self._room = 0.0
         with suppress(OSError):
-            self._room = min(_MOST_BYTES, _SHARE_OF_FREE_SPACE * shutil.disk_usage(tempfile.gettempdir()).free)
+            # A temporary folder may be held in memory, which counts towards a container's limit.
+            free = min(shutil.disk_usage(tempfile.gettempdir()).free, memory_limit())
+            self._room = min(_MOST_BYTES, _SHARE_OF_FREE_SPACE * free)
         self._files: dict[int, tuple[Any, threading.Lock]] = {}  # one for each thread that fills it
         self._places: dict[Hashable, tuple[int, int, tuple[int, ...], np.dtype]] = {}
 

@@ -8,6 +8,7 @@ import numba
 from llvmlite import binding
 from numba import types
 
+from rsclassify.errors import OptionError
 from rsclassify.kernels import intrinsics, lanes
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -15,6 +16,8 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "
 
 def compile_kernel(function: FunctionType, kinds: Any, words: int, machine: Any) -> bytes:
     """An object file whose function `kernel` takes arguments of these kinds, which come to so many `words`."""
+    if numba.config.DISABLE_JIT:
+        raise OptionError("rsclassify has a kernel to compile, and NUMBA_DISABLE_JIT forbids that. Unset it.")
     compiled, signature = _jitted(function), tuple(_typed(kinds))
     compiled.compile(signature)
     module = binding.parse_assembly(compiled.inspect_llvm(signature))

@@ -6,6 +6,7 @@ numba is imported only to compile. Importing it and using its own cache would co
 import ctypes
 import os
 import secrets
+import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -85,9 +86,8 @@ def _processor() -> tuple[str, str]:
 
 
 def _machine_code(function: FunctionType, kinds: Kind, words: int) -> bytes:
-    name = f"{function.__name__}-{digest((function.__code__.co_filename, kinds, _processor()))}.kernel"
-    sources = sorted({*_sources(function), *_HERE.glob("*.py")})
-    stamp = digest((__version__, binding.llvm_version_info, [_digest_of(path) for path in sources])).encode()
+    name = f"{function.__name__}-{digest((function.__code__.co_filename, sys.version, kinds, _processor()))}.kernel"
+    stamp = digest((_toolchain(), list(_definition(function)))).encode()
     for folder in _folders():
         with suppress(OSError, zlib.error):  # zlib's checksum keeps a damaged file from being run
             if (kept := zlib.decompress((folder / name).read_bytes())).startswith(stamp):
@@ -105,16 +105,20 @@ def _machine_code(function: FunctionType, kinds: Kind, words: int) -> bytes:
     return code
 
 
-def _sources(function: FunctionType) -> Iterator[Path]:
-    yield Path(function.__code__.co_filename)
-    for name in function.__code__.co_names:
-        if isinstance(called := function.__globals__.get(name), FunctionType) and called is not function:
-            yield from _sources(called)
+def _definition(function: FunctionType) -> Iterator[object]:
+    """The code as it was imported, which its file may have outgrown, with the functions and constants that it names."""
+    code = function.__code__
+    yield code.co_code, code.co_consts, code.co_names
+    for value in map(function.__globals__.get, code.co_names):
+        if not isinstance(value, FunctionType):
+            yield value
+        elif value is not function:
+            yield from _definition(value)
 
 
 @cache
-def _digest_of(path: Path) -> str:
-    return digest(path.read_bytes())
+def _toolchain() -> str:
+    return digest((__version__, binding.llvm_version_info, [path.read_bytes() for path in sorted(_HERE.glob("*.py"))]))
 
 
 def _folders() -> Iterator[Path]:

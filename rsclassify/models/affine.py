@@ -1,4 +1,4 @@
-"""Weighted sums of bands, in float64."""
+"""Weighted sums of bands."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,7 +37,7 @@ class Affine:
         return self.weights.shape[0], self.weights.shape[1]
 
     def apply(self, pixels: Pixels) -> np.ndarray:
-        """A new (outputs, pixels) array. Unlike with BLAS, a pixel's result does not depend on its place in the run."""
+        """A new float64 (outputs, pixels) array. Unlike with BLAS, a pixel's result does not depend on its place."""
         require(len(pixels.stored) == self.shape[1], "a weight for each band")
         out = pixels.results(self.shape[0])
         _apply(pixels.source(), pixels.strip(), self.terms, out)

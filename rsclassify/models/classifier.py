@@ -19,13 +19,16 @@ KINDS: dict[str, type["Classifier"]] = {}
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """Float32 scores, each within `absolute + relative * |score|` of the float64 one, up to a shared constant."""
+    """Float32 scores, each within `absolute + relative * |score|` of the float64 one, up to a term for each pixel.
+
+    Unless `relative` is zero, none is positive.
+    """
 
     scores: np.ndarray  # (classes, pixels)
     absolute: np.ndarray  # (classes,)
     relative: np.ndarray
     caution: float  # how many times the bound exceeds the errors that occur
-    offset: float = 0.0  # that constant, which scores that are log-densities must tell
+    offset: float = 0.0  # that term, a constant, which scores that are log-densities must tell
 
     @property
     def worst_error(self) -> tuple[float, float]:

@@ -52,7 +52,7 @@ def _rank(scores: Any, winners: Any) -> None:
 
 @kernel
 def _find_rivals(scores: Any, errors: Any, harmless: float, unit: float, winners: Any, doubtful: Any) -> int:
-    """Scores are never positive, so each one's error is `errors[0] + errors[1] * score`. Counts the doubtful."""
+    """Each score's error is `errors[0] + errors[1] * score`. Counts the doubtful."""
     classes, count = scores.shape
     found, steepness = 0, 0.25 / harmless
     for first in range(0, count, LANES):

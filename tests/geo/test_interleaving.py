@@ -95,3 +95,13 @@ def test_a_file_that_is_cut_short_is_refused(layout, packing, tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(rs.RsclassifyError, match="cut short"):
         Decoder(layers).decode(layers[0].raster.grid.window)
+
+
+def test_a_file_that_is_replaced_is_not_read_at_the_old_places(tmp_path):
+    values = noise((20, 30, 3), "uint8")
+    for name, description in (("image.tif", "short"), ("new.tif", "long" * 50)):
+        tifffile.imwrite(tmp_path / name, values, description=description, rowsperstrip=5)
+    decoder, window = Decoder(describe(str(tmp_path / "image.tif"))), Window(0, 0, 30, 20)
+    before = decoder.stored(window)
+    (tmp_path / "new.tif").replace(tmp_path / "image.tif")
+    assert np.array_equal(decoder.stored(window), before)

@@ -110,3 +110,10 @@ def test_code_is_kept_until_it_is_outdated_or_damaged(program, tmp_path):
 
 def test_kernels_run_where_nothing_can_be_kept(program, tmp_path):
     assert program(cache=tmp_path / "helper.py" / "cache") == "21 True"
+
+
+def test_an_edit_under_a_running_program_leaves_no_stale_code(program, tmp_path):
+    (tmp_path / "helper.py").write_text(
+        "def change(x):\n    return x + 1\nopen(__file__, 'w').write('def change(x):\\n    return x + 2\\n')\n"
+    )
+    assert [program(), program()] == ["21 True", "22 True"]
