@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from rsclassify.errors import OptionError, listing
 
@@ -48,6 +49,7 @@ class Band:
         return f"{self.label} ({meaning})" if meaning and meaning != self.key else self.label
 
 
+@lru_cache(MOST_BANDS)
 def band_key(name: str) -> str:
     """The form in which band names are compared: B02, b2 and SR_B2 are one."""
     return re.sub(r"^(?:s[rt]_)?b0?(?=\d)", "b", name.strip().casefold())

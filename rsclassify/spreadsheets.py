@@ -67,6 +67,8 @@ def heading_key(heading: str) -> str:
 
 def as_number(text: str) -> float | None:
     """A finite number, written with a decimal point or comma, grouped digits or a per cent sign."""
+    if not text:
+        return None
     text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3})", "", unicodedata.normalize("NFKC", text).strip().replace("−", "-"))
     if len(marks := re.findall("[.,]", text)) > 1:
         grouping = marks[0]

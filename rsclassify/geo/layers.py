@@ -114,7 +114,7 @@ def _layers(dataset: Any, raster: Raster, header: dict[str, str]) -> list[Layer]
     divisor = as_number(header.get("reflectance_scale_factor", "")) or 1.0
     listed = {key: re.findall(r"[^{},]+", header.get(key, "")) for key in ("bbl", "fwhm", "band_names")}
     columns = (dataset.descriptions, dataset.dtypes, dataset.scales, dataset.offsets, dataset.nodatavals, dataset.units)
-    layers = []
+    origin, layers = stem(raster.path), []
     for number, (name, dtype, scale, offset, nodata, units) in enumerate(zip(*columns, strict=True), 1):
         tags = {key: values[number - 1].strip() for key, values in listed.items() if len(values) == dataset.count}
         tags |= {
@@ -127,7 +127,7 @@ def _layers(dataset: Any, raster: Raster, header: dict[str, str]) -> list[Layer]
             wavelength=nanometres(tags, "wavelength", "central_wavelength_um"),
             width=nanometres(tags, "fwhm", "fwhm_um"),
             units="reflectance" if "reflectance_scale_factor" in header else units or None,
-            origin=stem(raster.path),
+            origin=origin,
             number=number,
             of=dataset.count,
         )

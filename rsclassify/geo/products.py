@@ -139,9 +139,9 @@ def one_file(layers: list[Layer]) -> Capture:
     masks = tuple((layer, quality) for layer in layers if (quality := quality_named(layer.band.name)))
     if len(layers) == 1 and not masks:
         return Capture((_identified(layers[0], None, whole=False),))
-    marked = [replace(x, unused=QUALITY_LAYER) if is_auxiliary(x.band.name) else x for x in layers]
-    from_product = any(map(is_auxiliary, names))
-    return Capture(tuple(_identified(x, sensor, whole=False) for x in marked), sensor if from_product else None, masks)
+    helpers = set(filter(is_auxiliary, names))
+    marked = [replace(x, unused=QUALITY_LAYER) if x.band.name in helpers else x for x in layers]
+    return Capture(tuple(_identified(x, sensor, whole=False) for x in marked), sensor if helpers else None, masks)
 
 
 def _band_files(paths: list[str], product: str, package: Package | None, whole: bool) -> list[Capture]:

@@ -95,7 +95,8 @@ class Scene(Result):
     @cached_property
     def fingerprint(self) -> str:
         """Changes when a file's size or time does, or the way in which the scene is read."""
-        layers = [(x.band.label, file_name(x.raster.path), x.scale, x.offset, x.nodata) for x in self.layers]
+        names = {path: file_name(path) for path in {layer.raster.path for layer in self.layers}}
+        layers = [(x.band.label, names[x.raster.path], x.scale, x.offset, x.nodata) for x in self.layers]
         shapes = [outlines.digest for outlines in (self.mask, self.area) if isinstance(outlines, Outlines)]
         facts = (stamps(self.files), layers, self.grid.to_dict(), shapes, self.reading.changed())
         return digest(facts)
