@@ -44,8 +44,8 @@ class Affine:
         return out
 
     def of(self, values: np.ndarray) -> np.ndarray:
-        """(pixels, outputs) of (pixels, bands), for fitting."""
-        out = np.empty((len(values), self.shape[0]))
+        """(..., outputs) of (..., bands), for fitting."""
+        out = np.empty((*values.shape[:-1], self.shape[0]))
         parts = [slice(start, start + _ROWS) for start in range(0, len(values), _ROWS)]
         shared_out(lambda part: np.add(values[part] @ self.weights.T, self.shifts, out=out[part]), parts, values.size)
         return out

@@ -98,7 +98,8 @@ def squared_length(strip: Any) -> Any:
 
 
 def pad(array: np.ndarray) -> np.ndarray:
-    """C-contiguous, with the last axis filled to whole strips by repeating its end."""
+    """C-contiguous, with the last axis filled to whole strips by repeating its end. Kernels know no float16."""
+    array = array.astype(np.float32) if array.dtype == np.float16 else array
     count = array.shape[-1]
     if count == padded(count):
         return np.ascontiguousarray(array)

@@ -10,6 +10,7 @@ import rsclassify as rs
 from rsclassify.geo.decoding import Decoder
 from rsclassify.geo.interleaving import Interleaved
 from rsclassify.geo.layers import describe
+from tests.builders import stripes, write_raster
 
 TILES = {"tiled": True, "blockxsize": 32, "blockysize": 16}
 
@@ -57,7 +58,6 @@ def test_any_window_of_whole_blocks_is_read_exactly(dtype, tmp_path):
         ("uint16", 3, {"interleave": "band"}),
         ("uint16", 3, {"endianness": "big"}),
         ("uint16", 3, {"nbits": 12}),
-        ("float32", 3, {"nbits": 16}),
         ("float32", 3, {"compress": "deflate", "predictor": 3}),
         ("uint16", 3, {"compress": "lzw"}),
         ("uint8", 3, {"compress": "jpeg", "photometric": "ycbcr"}),
@@ -68,6 +68,15 @@ def test_other_layouts_are_left_to_gdal(dtype, bands, layout, tmp_path):
     path = write(tmp_path / "image.tif", noise((bands, 40, 40), "uint8").astype(dtype), **TILES, **layout)
     assert Interleaved.of(describe(path)[0]) is None
     assert_reads_as_gdal(path)
+
+
+def test_half_precision_is_read_and_mapped(tmp_path):
+    """GDAL widens it before version 3.11, and hands it over as it is from then on."""
+    array, truth = stripes()
+    image = write_raster(tmp_path / "image.tif", (array / 1e4).astype("float32"), nbits=16)
+    assert_reads_as_gdal(str(image))
+    cover = rs.map_scene(image, write_raster(tmp_path / "labels.tif", truth), tmp_path / "map.tif")
+    assert np.array_equal(cover.read(), truth)
 
 
 @pytest.mark.parametrize("compression", [None, "zlib"])
