@@ -30,7 +30,7 @@ class Outlines:
         left, top, right, bottom = self._bounds[chosen].T
         boxes = shapely.box(np.floor(left), np.floor(top), np.floor(right) + 0.9, np.floor(bottom) + 0.9)
         one, other = shapely.STRtree(boxes).query(boxes)
-        return chosen[np.flatnonzero(np.bincount(one[one != other]))]
+        return chosen[np.unique(one[one != other])]
 
     def burn(self, window: Window, chosen: np.ndarray) -> np.ndarray:
         """For each pixel, the last of the chosen geometries that holds its centre, or -1."""

@@ -39,6 +39,14 @@ def normalise(scores: np.ndarray, temperature: float) -> np.ndarray:
     return scores
 
 
+def highest(scores: Any, first: int) -> Any:
+    """In a kernel: the highest of (classes, pixels) scores, for each pixel of the strip from `first`."""
+    best = load(scores, first)
+    for k in range(1, len(scores)):
+        best = maximum(load(scores, k * scores.shape[1] + first), best)
+    return best
+
+
 @kernel
 def _rank(scores: Any, winners: Any) -> None:
     classes, count = scores.shape
@@ -87,9 +95,7 @@ def _find_rivals(scores: Any, errors: Any, harmless: float, unit: float, winners
 def _log_odds(priors: Any, temperature: float, out: Any) -> None:
     classes, count = priors.shape
     for first in range(0, count, LANES):
-        most = load(priors, first)
-        for k in range(1, classes):
-            most = maximum(load(priors, k * count + first), most)
+        most = highest(priors, first)
         for k in range(classes):
             store(out, k * count + first, maximum(log(load(priors, k * count + first) / most) * temperature, -1e30))
 
@@ -98,9 +104,7 @@ def _log_odds(priors: Any, temperature: float, out: Any) -> None:
 def _normalise(scores: Any, gain: float) -> None:
     classes, count = scores.shape
     for first in range(0, count, LANES):
-        best, total = load(scores, first), like(scores, 0)
-        for k in range(1, classes):
-            best = maximum(load(scores, k * count + first), best)
+        best, total = highest(scores, first), like(scores, 0)
         for k in range(classes):
             likelihood = exp((load(scores, k * count + first) - best) * gain)
             total += likelihood

@@ -12,6 +12,7 @@ import numpy as np
 from rsclassify.kernels.lanes import LANES, fma, is_single, like, load, maximum, store
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Estimate, require
+from rsclassify.models.ranking import highest
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,7 @@ class Doubt:
 def _soften(scores: Any, typical: float, slope: float) -> None:
     classes, count = scores.shape
     for first in range(0, count, LANES):
-        best = load(scores, first)
-        for k in range(1, classes):
-            best = maximum(load(scores, k * count + first), best)
+        best = highest(scores, first)
         share = 1 / fma(maximum(typical - best, 0), slope, 1)
         # An estimate keeps its size, which bounds its error. Exact gaps would only be lost in a wild pixel's.
         level = best if is_single(scores) else like(scores, 0)
