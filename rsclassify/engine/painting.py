@@ -81,8 +81,7 @@ class Painter:
 
     def _weigh(self, canvas: Canvas, spots: Spots, pixels: Pixels, posteriors: bool) -> Iterator[tuple[Pixels, Belief]]:
         priors = None if canvas.priors is None else spots.gather(canvas.priors)
-        for chunk in pixels.chunks(len(self.decision.priors)):
-            yield chunk, self.decision.weigh(chunk, posteriors, None if priors is None else priors[:, chunk.span])
+        return self.decision.beliefs(pixels, posteriors, priors)
 
     def _smoothed(self, canvas: Canvas) -> np.ndarray:
         """(classes, rows, columns) posteriors of the window, without its halo."""

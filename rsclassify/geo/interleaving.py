@@ -119,7 +119,11 @@ def _unpack(pixels: Any, differenced: bool, sums: Any, places: Any, corner: int,
             for band in range(0, bands, 8):
                 for column in range(first, min(first + _CACHED, squared), 8):
                     source = pixels, (row * columns + column) * bands + band, bands
-                    unweave(source, differenced, sums[band:], out, places[band:], corner + row * out.shape[2] + column)
+                    shift = corner + row * out.shape[2] + column
+                    if differenced:
+                        unweave(source, sums[band:], out, places[band:], shift)
+                    else:
+                        unweave(source, None, out, places[band:], shift)
         for column in range(max(squared, 0), width):
             for band in range(bands):
                 sums[band] = pixels[row, column, band] + (sums[band] if differenced else np.uint8(0))

@@ -11,7 +11,13 @@ from numba import types
 from rsclassify.errors import OptionError
 from rsclassify.kernels import intrinsics, lanes
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "forceinline": True,
+}
 
 
 def compile_kernel(function: FunctionType, kinds: Any, words: int, machine: Any) -> bytes:
@@ -41,6 +47,8 @@ def _jitted(function: FunctionType) -> Any:
 
 def _typed(kind: Any) -> Any:
     match kind:
+        case range():
+            return intrinsics.Rows(kind)
         case "tuple", *items:
             return types.Tuple([_typed(item) for item in items])
         case dtype, dimensions, layout:

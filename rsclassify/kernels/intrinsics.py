@@ -6,6 +6,7 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -24,6 +25,17 @@ class Lanes(types.Type):
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
+
+
+class Rows(types.Opaque):
+    """A `range` that the compiler knows."""
+
+    def __init__(self, rows: range) -> None:
+        self.rows = rows
+        super().__init__(f"Rows({rows})")
+
+
+register_model(Rows)(models.OpaqueModel)
 
 
 def _spread(builder: Any, scalar: Any) -> Any:
@@ -84,6 +96,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         converted = _convert(context, builder, arguments[2], value, array.dtype)
+        if isinstance(array.dtype, types.Float):
+            # Or LLVM would make a masked store of a value that is partly unchanged, which AMD's processors are slow at.
+            converted = _llvm(builder, "arithmetic.fence", converted)
         builder.store(converted, _address(context, builder, signature, arguments), align=1)
 
     return (types.void(array, index, value), generate) if array.layout == "C" else None
@@ -213,7 +228,31 @@ def _series(builder: Any, x: Any, coefficients: list[float]) -> Any:
 
 
 @intrinsic
-def unweave(_: Any, source: Any, summing: Any, sums: Any, out: Any, places: Any, shift: Any) -> Any:
+def squares(_: Any, strip: Any, terms: Any, start: Any, rows: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, index = context.get_value_type(signature.return_type), ir.IntType(64)
+        bands = builder.bitcast(context.make_array(strip)(context, builder, arguments[0]).data, vector.as_pointer())
+        first = builder.gep(context.make_array(terms)(context, builder, arguments[1]).data, [arguments[2]])
+
+        def term(row: int, place: int) -> Any:
+            return _spread(builder, builder.load(builder.gep(first, [index(row * (row + 3) // 2 + place)])))
+
+        total, groups = vector(-0.0), -(-len(rows.rows) // 4)  # four sums fill the registers
+        for group in np.array_split(rows.rows, groups) if groups else ():
+            sums = dict.fromkeys(group.tolist(), vector(-0.0))
+            for band in range(max(sums) + 1):
+                x = builder.load(builder.gep(bands, [index(band)]), align=1)
+                sums |= {r: _llvm(builder, "fmuladd", x, term(r, band), sums[r]) for r in sums if band <= r}
+            for row, value in sums.items():
+                shifted = builder.fadd(value, term(row, row + 1))
+                total = _llvm(builder, "fmuladd", shifted, shifted, total)
+        return total
+
+    return Lanes(strip.dtype)(strip, terms, types.intp, rows), generate
+
+
+@intrinsic
+def unweave(_: Any, source: Any, sums: Any, out: Any, places: Any, shift: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         eight, index = ir.VectorType(context.get_value_type(out.dtype), 8), ir.IntType(64)
 
@@ -224,20 +263,20 @@ def unweave(_: Any, source: Any, summing: Any, sums: Any, out: Any, places: Any,
         pixels, start, step = cgutils.unpack_tuple(builder, arguments[0])
         starts = [builder.add(start, builder.mul(step, index(pixel))) for pixel in range(8)]
         rows = [builder.load(address(source[0], pixels, position), align=1) for position in starts]
-        carried = address(sums, arguments[2], index(0))
-        running = list(accumulate(rows, builder.add, initial=builder.load(carried, align=1)))[1:]
-        builder.store(running[-1], carried, align=1)
-        rows = [builder.select(cgutils.as_bool_bit(builder, arguments[1]), *x) for x in zip(running, rows, strict=True)]
+        if sums != types.none:
+            carried = address(sums, arguments[1], index(0))
+            rows = list(accumulate(rows, builder.add, initial=builder.load(carried, align=1)))[1:]
+            builder.store(rows[-1], carried, align=1)
         # Three perfect shuffles transpose a square of eight.
         halves = [ir.VectorType(ir.IntType(32), 8)([half + i // 2 + i % 2 * 8 for i in range(8)]) for half in (0, 4)]
         for _ in range(3):
             rows = [builder.shuffle_vector(rows[i], rows[i + 4], half) for i in range(4) for half in halves]
         for band, row in enumerate(rows):
-            place = builder.load(address(places, arguments[4], index(band), index))
+            place = builder.load(address(places, arguments[3], index(band), index))
             with builder.if_then(builder.icmp_signed(">=", place, index(0))):
-                builder.store(row, address(out, arguments[3], builder.add(place, arguments[5])), align=1)
+                builder.store(row, address(out, arguments[2], builder.add(place, arguments[4])), align=1)
 
-    return types.void(source, summing, sums, out, places, shift), generate
+    return types.void(source, sums, out, places, shift), generate
 
 
 def _define(operations: tuple[Any, ...], emit: Callable[..., Any], result: Any = None) -> None:

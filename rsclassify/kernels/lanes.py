@@ -83,12 +83,26 @@ def summed(a: Any) -> Any:
     return a.sum()
 
 
-def unweave(source: Any, summing: bool, sums: Any, out: Any, places: Any, shift: int) -> None:
-    """Turn eight bands of eight pixels from pixel order into band order, or with `summing` their running sums.
+def squares(strip: Any, terms: Any, start: Any, rows: range) -> Any:
+    """The sum of the squares of some rows of a triangular map of the strip's bands, without a loop.
 
-    `source` is an array of integers, the flat position to start at, and the step from one pixel to the next.
+    The terms begin at a flat position. Row r has r + 1 weights, and then its shift.
+    """
+    total = like(strip, 0)
+    for row in rows:
+        *weights, shift = terms.ravel()[int(start) + row * (row + 3) // 2 + np.arange(row + 2)]
+        total += (np.dot(weights, strip[: row + 1]) + shift) ** 2
+    return total
+
+
+def unweave(source: Any, sums: Any, out: Any, places: Any, shift: int) -> None:
+    """Turn eight bands of eight pixels from pixel order into band order. With `sums`, add integers up on the way.
+
+    `source` is an array, the flat position to start at, and the step from one pixel to the next.
     """
     (pixels, start, step), wanted = source, places[:8] >= 0
     for pixel in range(8):
-        sums[:8] = pixels.ravel()[start + pixel * step + np.arange(8)] + (sums[:8] if summing else 0)
-        out.ravel()[places[:8][wanted] + shift + pixel] = sums[:8][wanted]
+        values = pixels.ravel()[start + pixel * step + np.arange(8)]
+        if sums is not None:
+            values = sums[:8] = sums[:8] + values
+        out.ravel()[places[:8][wanted] + shift + pixel] = values[wanted]

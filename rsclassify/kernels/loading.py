@@ -22,7 +22,7 @@ from llvmlite import binding
 from rsclassify import __version__
 from rsclassify.hashing import digest
 
-Kind = Any  # "int" or "float"; an array's (dtype, dimensions, layout); or ("tuple", *kinds)
+Kind = Any  # "int" or "float"; a range; an array's (dtype, dimensions, layout); or ("tuple", *kinds)
 
 _HERE = Path(__file__).parent
 _lock = threading.Lock()
@@ -33,6 +33,7 @@ def kernel(function: Any) -> Callable[..., int]:
     """Compile a function, with those that it calls, for each kind of arguments that it gets. It runs without the GIL.
 
     It takes arrays, numbers and tuples of them, allocates nothing, and may return an integer or a truth value.
+    A range is compiled in, for `squares`.
     """
     loaded: dict[Kind, Any] = {}
 
@@ -59,6 +60,9 @@ def _flatten(value: Any, words: list[Any]) -> Kind:
         return value.dtype, value.ndim, "C" if value.flags.c_contiguous else "A"
     if isinstance(value, tuple):
         return "tuple", *[_flatten(item, words) for item in value]
+    if isinstance(value, range):
+        words.append(0)
+        return value
     real = isinstance(value, float | np.floating)
     words.append(float(value) if real else int(value))
     return "float" if real else "int"

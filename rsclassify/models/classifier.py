@@ -30,10 +30,6 @@ class Estimate:
     caution: float  # how many times the bound exceeds the errors that occur
     offset: float = 0.0  # that term, a constant, which scores that are log-densities must tell
 
-    @property
-    def worst_error(self) -> tuple[float, float]:
-        return float(self.absolute.max()), float(self.relative.max())
-
 
 @dataclass(frozen=True)
 class Reach:
@@ -77,6 +73,10 @@ class Classifier(ABC):
     def rescore(self, pixels: Pixels, rough: np.ndarray) -> np.ndarray:
         """As `score`, but a class that the (classes, pixels) `rough` scores have given up may be left so."""
         return self.score(pixels)
+
+    def leaders(self, pixels: Pixels) -> np.ndarray | None:
+        """If it can be told without the scores: where each pixel's highest is, or -1 if that is too close to call."""
+        return None
 
     def distances(self, pixels: Pixels) -> np.ndarray | None:
         """Of Gaussian models: (classes, pixels) squared Mahalanobis distances."""

@@ -1,5 +1,6 @@
 """The one step that turns any method's scores into labels, posteriors, rejection and risk."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -76,8 +77,19 @@ class Decision:
         dtype, _, unclassified = self.legend.storage
         return np.array([*self.legend.codes, unclassified], dtype)
 
+    def beliefs(
+        self, pixels: Pixels, posteriors: bool, priors: np.ndarray | None = None
+    ) -> Iterator[tuple[Pixels, Belief]]:
+        """Chunk by chunk. `priors` are (classes, pixels), in place of the decision's own."""
+        order_alone = not (posteriors or self._needs_posteriors) and priors is None and self._bias is None
+        winners = self._leaders(pixels) if order_alone else None
+        for chunk in pixels.chunks(len(self.priors)):
+            if winners is None:
+                yield chunk, self.weigh(chunk, posteriors, None if priors is None else priors[:, chunk.span])
+            else:
+                yield chunk, Belief(winners[chunk.span], None)
+
     def weigh(self, pixels: Pixels, posteriors: bool, priors: np.ndarray | None = None, exact: bool = False) -> Belief:
-        """`priors` are (classes, pixels), in place of the decision's own."""
         classifier, temperature = self.model.classifier, self.model.temperature
         angles = posteriors or bool(self.rules.max_angle)
         if not classifier.probabilistic and (angles or self._merges):
@@ -151,9 +163,9 @@ class Decision:
         places = np.resize(np.flatnonzero(valid), pixels.count)
         rows, columns = np.divmod(places, max(spectra.shape[-2], 1) if spectra.ndim > 1 else 1)
         labels = np.empty(pixels.count, np.intp)
-        for chunk in pixels.chunks(len(self.priors)):
+        for chunk, belief in self.beliefs(pixels, posteriors=False):
             draws = draw_at(rows[chunk.span], columns[chunk.span], self.rules.seed) if self.rules.randomize else None
-            labels[chunk.span] = self.choose(self.weigh(chunk, posteriors=False), chunk, draws).labels
+            labels[chunk.span] = self.choose(belief, chunk, draws).labels
         codes = np.full(len(valid), self.legend.storage[1], self.values.dtype)
         codes[valid] = self.values[labels[: valid.sum()]]
         return codes.reshape(spectra.shape[:-1])
@@ -170,6 +182,13 @@ class Decision:
             posteriors = np.full((len(valid), len(self.legend)), np.nan)
             posteriors[valid] = found[: valid.sum()]
         return posteriors.reshape(*spectra.shape[:-1], len(self.legend))
+
+    def _leaders(self, pixels: Pixels) -> np.ndarray | None:
+        winners = self.model.classifier.leaders(pixels)
+        if winners is not None and len(close := np.flatnonzero(winners < 0)):
+            chunks = pixels.take(close).chunks(len(self.priors))
+            winners[close] = np.concatenate([rank(self.model.classifier.score(near)) for near in chunks])[: len(close)]
+        return winners
 
     def _pixels(self, spectra: np.ndarray) -> tuple[Pixels, np.ndarray]:
         if is_raster(self.rules.priors) or (self.model.prior_raster and self.rules.priors is None):

@@ -59,11 +59,12 @@ class Pixels:
         for start in range(self.start, self.span.stop, size):
             yield replace(self, start=start, count=min(size, self.span.stop - start))
 
-    def source(self, centre: Any = 0.0, spread: Any = 1.0) -> tuple[Any, ...]:
-        """What a kernel hands to `fill_strip`, to get values as `(value - centre) / spread`."""
-        terms = np.empty((4, len(self.stored)))
-        terms[0], terms[1], terms[2], terms[3] = self.scale, self.offset, centre, 1 / spread
-        return self.stored, self.start, terms, (terms.T == (1, 0, 0, 1)).all()
+    def source(self, centre: Any = 0.0, spread: Any = 1.0, order: np.ndarray | None = None) -> tuple[Any, ...]:
+        """What a kernel hands to `fill_strip`, to get the bands in `order` as `(value - centre) / spread`."""
+        order = np.arange(len(self.stored)) if order is None else order
+        terms = np.empty((4, len(order)))
+        terms[0], terms[1], terms[2], terms[3] = self.scale[order], self.offset[order], centre, 1 / spread
+        return self.stored, order * self.stored.shape[1] + self.start, terms, (terms.T == (1, 0, 0, 1)).all()
 
     def strip(self, dtype: Any = np.float64) -> np.ndarray:
         """Room for `fill_strip`."""
@@ -73,11 +74,22 @@ class Pixels:
         return aligned((rows, self.count), dtype)
 
 
+def roughly(source: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A source that `fill_strip` converts in float32 if that holds its values: faster, for three roundings more."""
+    stored, starts, (scale, offset, centre, gain), plain = source
+    if not np.can_cast(stored.dtype, np.float32):
+        return source
+    with np.errstate(all="ignore"):
+        zero = (centre - offset) / scale
+        near = zero.astype(np.float32)
+        return stored, starts, np.array([np.ones_like(near), -near, zero - near, scale * gain], np.float32), plain
+
+
 def fill_strip(source: Any, first: int, strip: np.ndarray) -> None:
     """In a kernel: put the LANES pixels from `first` into `strip`, whose band b is then at flat index b * LANES."""
-    stored, start, terms, plain = source
-    for band in range(stored.shape[0]):
-        at = band * stored.shape[1] + start + first
+    stored, starts, terms, plain = source
+    for band in range(len(starts)):
+        at = starts[band] + first
         prefetch(stored, at + 4 * LANES)  # the processor cannot follow so many bands by itself
         value = like(terms, load(stored, at))
         if not plain:

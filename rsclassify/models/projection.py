@@ -40,6 +40,9 @@ class Projected(Classifier):
             return None
         return self.classifier.estimate(self._components(pixels), reach)
 
+    def rescore(self, pixels: Pixels, rough: np.ndarray) -> np.ndarray:
+        return self.classifier.rescore(self._components(pixels), rough)
+
     def distances(self, pixels: Pixels) -> np.ndarray | None:
         return self.classifier.distances(self._components(pixels))
 

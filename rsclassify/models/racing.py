@@ -11,39 +11,39 @@ import numpy as np
 
 from rsclassify.kernels.lanes import LANES, fma, like, load, summed, unweave
 from rsclassify.kernels.loading import kernel
-from rsclassify.models.classifier import Estimate, Reach
-from rsclassify.models.pixels import aligned, fill_strip
+from rsclassify.models.classifier import Reach
+from rsclassify.models.pixels import Pixels, aligned, fill_strip
+from rsclassify.models.whitening import Whitening
 
 LEAST_BANDS = max(80, 3 * LANES)  # with fewer, what is dropped does not pay for the coarser blocks
 _FIELD = 512  # pixels that use a block of weights while it is in the cache
 LOST = np.float32(-1e30)
 
 
-def race(source: Any, terms: Any, log_pivots: np.ndarray, peaks: Estimate, reach: Reach) -> None:
-    """Lower each score of `peaks` by half of its squared distance, or to nothing if that takes it out of `reach`.
+class Race:
+    def __init__(self, whitening: Whitening) -> None:
+        self._whitening, self._terms = whitening, whitening.in_blocks(LANES, np.float32)
+        ends = self._terms[-1][:, 0]
+        self._heats = max(len(ends) // 4, 1)
+        self._handicaps = whitening.handicaps(ends[self._heats - 1])
 
-    `terms` whiten in blocks of LANES rows, and `log_pivots` (classes, bands) are each band's part of the peak.
-    """
-    spans = terms[-1]
-    heats = max(len(spans) // 4, 1)
-    # The favourite is the likeliest class in the bands of the heats alone.
-    handicaps = log_pivots[:, spans[heats - 1, 1] :].sum(axis=1)
-    limits = np.array([reach.gap, reach.widening, reach.typical - peaks.offset, *peaks.worst_error])
-    # The strip is turned into spectra by squares of eight, as bits, for which both are filled out.
-    width = -(-len(log_pivots[0]) // 8) * 8
-    strip, spectra = aligned((width, LANES), np.float32), np.empty((_FIELD, width), np.float32)
-    turning = strip.view(np.uint32), spectra.view(np.uint32), np.arange(8) * width, np.empty(8, np.uint32)
-    favourites, runners = np.empty((2, _FIELD), np.uint32)
-    _race(
-        source,
-        strip,
-        terms,
-        heats,
-        handicaps,
-        limits,
-        (spectra, turning, np.empty(_FIELD), favourites, runners),
-        peaks.scores,
-    )
+    @staticmethod
+    def suits(whitening: Whitening) -> bool:
+        return len(whitening.order) >= LEAST_BANDS and len(whitening.peaks) > 2
+
+    def run(self, pixels: Pixels, reach: Reach) -> np.ndarray:
+        """Float32 scores less the highest peak, or LOST where they are out of `reach`."""
+        whitening = self._whitening
+        scores = pixels.results(len(whitening.peaks), np.float32)
+        scores[:] = -whitening.depths[:, None]
+        errors = (bound.max() for bound in whitening.rounding[:2])
+        limits = np.array([reach.gap, reach.widening, reach.typical - whitening.peaks.max(), *errors])
+        # The strip is turned into spectra by squares of eight, for which both are filled out.
+        width = -(-len(whitening.order) // 8) * 8
+        turning = aligned((width, LANES), np.float32), np.empty((_FIELD, width), np.float32), np.arange(8) * width
+        room = np.empty(_FIELD), *np.empty((2, _FIELD), np.uint32)
+        _race(whitening.source(pixels), turning, self._terms, self._heats, self._handicaps, limits, room, scores)
+        return scores
 
 
 def given_up(scores: np.ndarray) -> np.ndarray:
@@ -52,13 +52,13 @@ def given_up(scores: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _race(source: Any, strip: Any, terms: Any, heats: int, handicaps: Any, limits: Any, room: Any, out: Any) -> None:
-    spectra, turning, floors, favourites, runners = room
+def _race(source: Any, turning: Any, terms: Any, heats: int, handicaps: Any, limits: Any, room: Any, out: Any) -> None:
+    spectra, (floors, favourites, runners) = turning[1], room
     classes, count = out.shape
     blocks = len(terms[-1])
     for first in range(0, count, _FIELD):
         size = min(_FIELD, count - first)
-        _fill_spectra(source, first, size, strip, turning)
+        _fill_spectra(source, first, size, turning)
         for pixel in range(size):
             runners[pixel], floors[pixel] = pixel, -np.inf
         for k in range(classes):
@@ -79,14 +79,14 @@ def _race(source: Any, strip: Any, terms: Any, heats: int, handicaps: Any, limit
                     floors[pixel] = max(floors[pixel], _floor(scores[pixel], limits))
 
 
-def _fill_spectra(source: Any, first: int, size: int, strip: Any, turning: Any) -> None:
-    bits, spectra, places, unused = turning
+def _fill_spectra(source: Any, first: int, size: int, turning: Any) -> None:
+    strip, spectra, places = turning
     for start in range(0, size, LANES):
         fill_strip(source, first + start, strip)
         for lane in range(0, LANES, 8):
             for band in range(0, len(strip), 8):
                 corner = (start + lane) * len(strip) + band
-                unweave((bits, band * LANES + lane, LANES), False, unused, spectra, places, corner)
+                unweave((strip, band * LANES + lane, LANES), None, spectra, places, corner)
 
 
 def _favourite(scores: Any, pixel: int, handicaps: Any) -> int:
@@ -119,12 +119,12 @@ def _advance(spectra: Any, terms: Any, k: int, block: int, runners: Any, running
     """Take one block of whitened bands off the runners' scores, six at a time to fill the registers."""
     weights, shifts, spans = terms
     blocks, last = len(spans), running - 1
-    term = k * (len(weights) // len(shifts)) + spans[block, 2] - spans[block, 0]
+    term = k * (len(weights) // len(shifts)) + spans[block, 1]
     for i in range(0, running, 6):
         p, q, r = runners[i], runners[min(i + 1, last)], runners[min(i + 2, last)]
         s, t, u = runners[min(i + 3, last)], runners[min(i + 4, last)], runners[min(i + 5, last)]
         a = b = c = d = e = f = like(spectra, 0)
-        for band in range(np.uint64(spans[block, 0]), np.uint64(spans[block, 1])):
+        for band in range(np.uint64(spans[block, 0])):
             w = load(weights, (term + np.int64(band)) * LANES)
             a, b, c = fma(w, spectra[p, band], a), fma(w, spectra[q, band], b), fma(w, spectra[r, band], c)
             d, e, f = fma(w, spectra[s, band], d), fma(w, spectra[t, band], e), fma(w, spectra[u, band], f)

@@ -10,6 +10,7 @@ from rsclassify.models.decision import Decision
 from rsclassify.models.gaussians import Gaussians
 from rsclassify.models.pixels import Pixels
 from rsclassify.models.racing import LEAST_BANDS
+from rsclassify.models.sifting import LEAST_PIXELS
 from rsclassify.models.tempering import Doubt
 from rsclassify.options import Deciding
 from tests.builders import reference_posteriors
@@ -121,6 +122,40 @@ def test_scoring_again_spares_only_the_classes_that_were_dropped(prior):
     assert abs(fast.posteriors - exact.posteriors).max() < 1e-3
     exact, fast = (decision.weigh(Pixels.of(wild.T), posteriors=False, exact=exact) for exact in (True, False))
     assert np.array_equal(fast.winners, exact.winners) and len(set(exact.winners)) > 1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_sieve_names_the_float64_winner_or_none(seed):
+    random = np.random.default_rng(seed)
+    bands, classes = [1, 10, 10, 10][seed % 4], int(random.integers(2, 70))
+    means, factors = random_classes(random, bands, classes, condition=10 ** random.uniform(0, 3))
+    factors *= 10 ** random.uniform(-0.5, 0.5, (classes, 1, 1))
+    values = draw(random, means, factors, LEAST_PIXELS // classes + 1)[0]
+    covariances, origin = factors @ factors.transpose(0, 2, 1), 10 ** random.uniform(0, 4, bands)
+    classifier = Gaussians(means + origin, covariances)
+    # Bisection puts a quarter of the pixels on a boundary between classes.
+    one, other = values[::4].copy(), random.permutation(values[::4])
+    own = by_chunks(classifier.score, one + origin, classes).argmax(axis=1)
+    for _ in range(24):
+        middle = (one + other) / 2
+        same = (by_chunks(classifier.score, middle + origin, classes).argmax(axis=1) == own)[:, None]
+        one, other = np.where(same, middle, one), np.where(same, other, middle)
+    values[::4] = one
+    values[1:200:4] *= np.geomspace(10, 1e28, 50)[:, None]
+    scale, offset = 10 ** random.uniform(-4, 2, bands), origin * random.uniform(-1, 1, bands) ** 5
+    pixels = Pixels.of(((values + origin - offset) / scale).astype(np.float32).T, scale, offset)
+    leaders, exact = classifier.leaders(pixels), classifier.score(pixels).argmax(axis=0)
+    assert np.array_equal(leaders[leaders >= 0], exact[leaders >= 0])
+    assert (leaders[::4] < 0).mean() > 0.05 and (leaders[2::4] < 0).mean() < 0.1
+
+
+def test_sifted_labels_are_the_float64_ones_also_in_a_tie():
+    random = np.random.default_rng(0)
+    values, labels = draw(random, *random_classes(random, 10, condition=10), 100)
+    values, labels = np.concatenate([values, values[:100]]), np.r_[labels, [9] * 100]
+    pixels = random.normal(0, 2, (LEAST_PIXELS, 10)).astype(np.float32)
+    expected = reference_posteriors(values[:400], labels[:400], pixels, [0.25] * 4).argmax(axis=1) + 1
+    assert np.array_equal(rs.fit(values, labels, regularize="none").predict(pixels), expected)
 
 
 @pytest.mark.parametrize("bands", [2, 10, 40])
