@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.kernels.lanes import LANES, fma, like, load, summed, unweave
+from rsclassify.kernels.lanes import LANES, fma, like, load, minimum, store, summed, unweave, where
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Reach
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
@@ -41,7 +41,7 @@ class Race:
         # The strip is turned into spectra by squares of eight, for which both are filled out.
         width = -(-len(whitening.order) // 8) * 8
         turning = aligned((width, LANES), np.float32), np.empty((_FIELD, width), np.float32), np.arange(8) * width
-        room = np.empty(_FIELD), *np.empty((2, _FIELD), np.uint32)
+        room = np.empty(_FIELD, np.float32), *np.empty((2, _FIELD), np.uint32)
         _race(whitening.source(pixels), turning, self._terms, self._heats, self._handicaps, limits, room, scores)
         return scores
 
@@ -77,6 +77,10 @@ def _race(source: Any, turning: Any, terms: Any, heats: int, handicaps: Any, lim
                     _advance(spectra, terms, k, block, runners, running, scores)
                 for pixel in runners[:running]:
                     floors[pixel] = max(floors[pixel], _floor(scores[pixel], limits))
+        for k in range(classes):
+            for start in range(0, size, LANES):
+                score = load(out, k * count + first + start)
+                store(out, k * count + first + start, where(score < load(floors, start), minimum(score, LOST), score))
 
 
 def _fill_spectra(source: Any, first: int, size: int, turning: Any) -> None:
@@ -109,9 +113,7 @@ def _drop(scores: Any, floors: Any, runners: Any, running: int) -> int:
     kept = 0
     for place in range(running):
         pixel = runners[kept] = runners[place]
-        lost = scores[pixel] < floors[pixel]
-        scores[pixel] = min(scores[pixel], LOST) if lost else scores[pixel]
-        kept += not lost
+        kept += not scores[pixel] < floors[pixel]
     return kept
 
 

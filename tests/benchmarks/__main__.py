@@ -18,7 +18,7 @@ from pathlib import Path
 import rasterio
 
 from tests.benchmarks.jobs import PEERS, START_UP, TEXTBOOK, VARIANTS, Job, find_peer
-from tests.benchmarks.results import Result, format_comparison, format_costs, run_job
+from tests.benchmarks.results import Result, format_comparison, format_costs, run_jobs
 from tests.benchmarks.scenes import SCENES, build_scene
 from tests.benchmarks.stopwatch import ROOT
 from tests.benchmarks.windowed import CORES
@@ -48,7 +48,7 @@ def find_peers(keys: list[str]) -> list[Job]:
 
 def time_start_up(repeat: int) -> list[Result]:
     with tempfile.TemporaryDirectory() as work:
-        results = [run_job(job, ROOT / "data/sentinel2", Path(work), repeat) for job in START_UP]
+        results = run_jobs(START_UP, ROOT / "data/sentinel2", Path(work), repeat)
     print(format_costs("Start-up", results), end="\n\n", flush=True)
     return results
 
@@ -57,10 +57,10 @@ def time_scene(scene: Path, peer_jobs: list[Job], repeat: int) -> list[Result]:
     with rasterio.open(scene / "image.tif") as image:
         title = f"`{scene.name}`: {image.width} x {image.height} pixels, {image.count} bands"
     with tempfile.TemporaryDirectory(dir=scene.parent) as work:
-        ours = [run_job(job, scene, Path(work), repeat) for job in (TEXTBOOK, *VARIANTS)]
-        peers = [run_job(job, scene, Path(work), repeat) for job in peer_jobs]
+        results = run_jobs([TEXTBOOK, *VARIANTS, *peer_jobs], scene, Path(work), repeat)
+        ours, peers = results[: 1 + len(VARIANTS)], results[1 + len(VARIANTS) :]
         print(format_comparison(title, ours, peers), end="\n\n", flush=True)
-    return ours + peers
+    return results
 
 
 def main() -> int:

@@ -15,17 +15,21 @@ from tests.benchmarks.scenes import build_scene
 from tests.benchmarks.stopwatch import ROOT, measure
 
 
+def write_loss(folder: Path, codes: list[int]) -> str:
+    rows = [["true", *codes], *([true, *(abs(true - said) for said in codes)] for true in codes)]
+    (folder / "loss.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    return str(folder / "loss.csv")
+
+
 def list_jobs(image: str, shapes: str, work: Path) -> dict[str, tuple[str, dict, dict]]:
     """By name: the command, its files by flag in the order that the Python call takes them, and its options."""
-    model, cover, out, loss = (str(work / name) for name in ("map_model.json", "map.tif", "out/out.tif", "loss.csv"))
+    model, cover, out = (str(work / name) for name in ("map_model.json", "map.tif", "out/out.tif"))
     codes = rs.map_scene(image, shapes, cover).legend.codes
-    rows = [["true", *codes], *([true, *(abs(true - said) for said in codes)] for true in codes)]
-    Path(loss).write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
     rules = [
         {},
         {"priors": "sample"},
         {"priors": str(work / "map_posterior.tif")},
-        {"loss": loss},
+        {"loss": write_loss(work, codes)},
         {"reject": 0.01},
         {"min_posterior": 0.6},
         {"randomize": True},

@@ -16,7 +16,7 @@ from rasterio.windows import Window
 
 from tests.benchmarks.jobs import MAP_SCENE, Job
 from tests.benchmarks.peer_methods import FITS
-from tests.benchmarks.results import describe_agreement, format_table, run_job
+from tests.benchmarks.results import describe_agreement, format_table, run_jobs, run_once
 from tests.benchmarks.scenes import build_scene
 from tests.benchmarks.stopwatch import ROOT
 
@@ -68,10 +68,11 @@ def compare(method, scene, work, repeat):
     part = crop(scene, ROWS[scene.name].get(method), work)
     area = "" if part == scene else f"--aoi {shlex.quote(str(part / 'image.tif'))}"
     flags = FLAGS.get(method, f"--method {method} --no-calibrate")
-    ours = run_job(Job(method, f"{MAP_SCENE} {flags} {area} --no-posteriors"), scene, work, repeat)
-    settings = shlex.quote(json.dumps(settings_of(ours.cover.with_name("map_model.json"))))
+    job, trial = Job(method, f"{MAP_SCENE} {flags} {area} --no-posteriors"), Path(tempfile.mkdtemp(dir=work))
+    run_once(job, scene, trial)
+    settings = shlex.quote(json.dumps(settings_of(trial / "map_model.json")))
     script = f'"$PYTHON" -m tests.benchmarks.peer_methods {method} "$SCENE" {shlex.quote(str(part))} "$WORK/map.tif"'
-    peer = run_job(Job(f"{method}, peer", f"{script} {settings}"), scene, work, repeat)
+    ours, peer = run_jobs([job, Job(f"{method}, peer", f"{script} {settings}")], scene, work, repeat)
     with rasterio.open(ours.cover) as cover:
         pixels = cover.width * cover.height / 1e6
     (seconds, cpu, peak), (peer_seconds, peer_cpu, peer_peak) = ours.measurement, peer.measurement

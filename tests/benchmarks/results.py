@@ -35,16 +35,30 @@ def run_once(job: Job, scene: Path, work: Path) -> Measurement:
     return measurement
 
 
+def run_jobs(jobs: Sequence[Job], scene: Path, parent: Path, repeat: int) -> list[Result]:
+    """Median times and the highest peak of `repeat` runs after a warm-up. Outputs go into new folders in `parent`.
+
+    The jobs take turns, so that a drift in the machine's speed falls on all of them alike.
+    """
+    folders = {job: Path(tempfile.mkdtemp(dir=parent)) for job in jobs}
+    runs: dict[Job, list[Measurement]] = {job: [] for job in jobs}
+    for turn in range(repeat + 1):
+        for job in [job for job, done in runs.items() if len(done) < repeat]:
+            try:
+                run = run_once(job, scene, folders[job])
+            except CommandError as error:
+                print(error, file=sys.stderr)
+                del runs[job]
+            else:
+                runs[job] += [run] if turn or run.seconds > LONG_RUN_SECONDS else []
+    return [summarise(job, runs[job], folders[job]) if job in runs else Result(job, None, None) for job in jobs]
+
+
 def run_job(job: Job, scene: Path, parent: Path, repeat: int) -> Result:
-    """Median times and the highest peak of `repeat` runs after a warm-up. Outputs go into a new folder in `parent`."""
-    work = Path(tempfile.mkdtemp(dir=parent))
-    try:
-        warm_up = run_once(job, scene, work)
-        runs = [warm_up] if warm_up.seconds > LONG_RUN_SECONDS else []
-        runs += [run_once(job, scene, work) for _ in range(repeat - len(runs))]
-    except CommandError as error:
-        print(error, file=sys.stderr)
-        return Result(job, None, None)
+    return run_jobs([job], scene, parent, repeat)[0]
+
+
+def summarise(job: Job, runs: list[Measurement], work: Path) -> Result:
     seconds, cpu_seconds, peaks = zip(*runs, strict=True)
     typical = Measurement(statistics.median(seconds), statistics.median(cpu_seconds), max(peaks))
     return Result(job, typical, next(work.glob("map.tif"), None))

@@ -135,12 +135,17 @@ CASES = {
 }
 
 
-def time_case(name: str, parent: Path, repeat: int) -> list[str]:
+def prepare(name: str, parent: Path) -> Path:
     folder = parent / "variety" / "".join(filter(str.isalnum, name))
     if not (folder / "ready").exists():
         folder.mkdir(parents=True, exist_ok=True)
         build(folder, **CASES[name])
         (folder / "ready").touch()
+    return folder
+
+
+def time_case(name: str, parent: Path, repeat: int) -> list[str]:
+    folder = prepare(name, parent)
     images = sorted(path for path in folder.glob("image*") if path.suffix in (".tif", ".jp2", ".img", ".vrt"))
     ours = [
         sys.executable,
