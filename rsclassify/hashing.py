@@ -7,7 +7,8 @@ import numpy as np
 
 def digest(facts: object) -> str:
     """Of plain values, or of bytes."""
-    return hashlib.sha256(facts if isinstance(facts, bytes) else repr(facts).encode()).hexdigest()[:16]
+    content = facts if isinstance(facts, bytes | memoryview) else repr(facts).encode()
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def draw_at(rows: np.ndarray, columns: np.ndarray, seed: int = 0) -> np.ndarray:

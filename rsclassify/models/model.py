@@ -89,7 +89,8 @@ class Model(Result):
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.json)
+        """Of the fields without the header, so that an upgrade does not outdate the model's maps."""
+        return digest(memoryview(self.json)[self.json.index(b'"method":') :])
 
     def to_dict(self) -> dict[str, Any]:
         rows = zip(self.legend.to_list(), self.counts.tolist(), self.priors.tolist(), strict=True)

@@ -40,3 +40,9 @@ def test_a_stored_map_opens_whole(folder):
     assert cover.legend.names == ["crop", "forest", "water"] and cover.settings["reject"] == 0.05
     assert cover.census.pixels == [(cover.read() == value).sum() for value in (1, 2, 3, cover.unclassified)]
     assert cover.footprints()[0].runs[:, 2].sum() == 72
+
+
+def test_a_later_release_knows_the_model_of_a_stored_map(monkeypatch):
+    monkeypatch.setattr("rsclassify.models.model.__version__", "99.0")
+    model, cover = rs.load_model(FOLDERS[0] / "model-textbook.json"), rs.open_map(FOLDERS[0] / "map.tif")
+    assert model.fingerprint == cover.fingerprint.partition("-")[0] == "2b5ba05b1519a6b7"
