@@ -1,7 +1,7 @@
 """What a band is, apart from where it is stored, and how the user picks bands."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -59,19 +59,29 @@ def numbered_bands(count: int) -> tuple[Band, ...]:
     return tuple(Band(f"band {number}", number=number, of=count) for number in range(1, count + 1))
 
 
-def pick_bands(bands: Sequence[Band], numbers: Sequence[int | None], choice: Sequence[str], option: str) -> list[int]:
-    """Positions of the bands that `choice` gives by name, role, number, range or wavelength, in its order."""
+def pick_bands(
+    bands: Sequence[Band],
+    numbers: Sequence[int | None],
+    choice: Sequence[str],
+    option: str,
+    unfit: Collection[int] = (),
+) -> list[int]:
+    """Positions of the bands that `choice` gives by name, role, number, range or wavelength, in its order.
+
+    Ranges and wavelengths pass over the `unfit` positions, which only a name or number picks.
+    """
     picked: list[int] = []
     for text in choice:
         for term in [text] if _named(bands, numbers, text) else filter(None, map(str.strip, text.split(","))):
-            found = _named(bands, numbers, term) or _by_wavelength(bands, term) or _ranged(bands, numbers, term)
+            named = _named(bands, numbers, term)
+            found = named or _by_wavelength(bands, term) or _ranged(bands, numbers, term)
             if not found:
                 known = listing((f"{n}: {band}" if n else band for n, band in zip(numbers, bands, strict=True)), 14)
                 raise OptionError(
                     f"{option}: no band matches '{term}'. Give names, numbers, ranges (2-5) or wavelengths "
                     f"(450-900nm) of these: {known}."
                 )
-            picked += found
+            picked += named or [index for index in found if index not in unfit]
     return list(dict.fromkeys(picked))
 
 

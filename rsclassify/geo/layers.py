@@ -19,6 +19,7 @@ from rsclassify.geo.datasets import is_remote, open_dataset, reading, stem
 from rsclassify.geo.grid import Grid
 from rsclassify.spreadsheets import as_number
 
+BAD = "flagged bad"
 _ENVI_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin")
 
 
@@ -131,7 +132,7 @@ def _layers(dataset: Any, raster: Raster, header: dict[str, str]) -> list[Layer]
             number=number,
             of=dataset.count,
         )
-        unused = "flagged bad" if as_number(tags.get("bbl", "")) == 0 else None
+        unused = BAD if as_number(tags.get("bbl", "")) == 0 else None
         tagged = () if nodata is None else (nodata,)
         layers.append(Layer(band, raster, dtype, scale / divisor, offset / divisor, tagged, unused=unused))
     return layers

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -15,8 +15,8 @@ from rsclassify.geo.alignment import placed
 from rsclassify.geo.datasets import file_name, stem
 from rsclassify.geo.extents import read_area, read_mask
 from rsclassify.geo.grid import Grid, overlap, share_little
-from rsclassify.geo.layers import Layer
-from rsclassify.geo.products import Capture, find_captures
+from rsclassify.geo.layers import BAD, Layer
+from rsclassify.geo.products import QUALITY_LAYER, Capture, find_captures
 from rsclassify.geo.scene import EMPTY, Scene, as_categorical
 from rsclassify.geo.sensors import ancillary_role
 from rsclassify.geo.survey import binary_bands, empty_bands
@@ -43,9 +43,7 @@ def assemble_scene(name: str, captures: Sequence[Capture], reading: Reading) -> 
     for position in _pick(every, reading.categorical, "--categorical"):
         every[position] = as_categorical(every[position])
     every = [_overridden(layer, reading) for layer in every]
-    chosen = _pick(every, reading.bands, "--bands") or list(range(len(every)))
-    # Ranges pass over bad bands, but a band of a product that is asked for by name is read.
-    chosen = [i for i in chosen if not every[i].unused or (reading.bands and every[i].unused != "flagged bad")]
+    chosen = _chosen(every, reading.bands)
     every = _surveyed(every, chosen, reading)
     chosen = [i for i in chosen if every[i].unused != EMPTY]
     if not chosen:
@@ -132,8 +130,15 @@ def _stacked(captures: Sequence[Capture]) -> list[Layer]:
     return [replace(layer, number=place) for place, layer in enumerate(layers, 1)]
 
 
-def _pick(layers: Sequence[Layer], choice: Sequence[str], option: str) -> list[int]:
-    return pick_bands([layer.band for layer in layers], [layer.number for layer in layers], choice, option)
+def _pick(layers: Sequence[Layer], choice: Sequence[str], option: str, unfit: Collection[int] = ()) -> list[int]:
+    return pick_bands([layer.band for layer in layers], [layer.number for layer in layers], choice, option, unfit)
+
+
+def _chosen(layers: Sequence[Layer], choice: Sequence[str]) -> list[int]:
+    """A range takes in the bands that a product leaves out by default, but no bad band or quality layer."""
+    if not choice:
+        return [i for i, layer in enumerate(layers) if not layer.unused]
+    return _pick(layers, choice, "--bands", {i for i, x in enumerate(layers) if x.unused in (BAD, QUALITY_LAYER)})
 
 
 def _overridden(layer: Layer, reading: Reading) -> Layer:

@@ -213,6 +213,13 @@ def test_bands_are_picked_by_name_number_range_or_wavelength(choice, numbers, sm
     assert "no band matches '5'" in refusal("info", small.image, "--bands", "5")
 
 
+def test_ranges_pass_over_quality_layers_and_bad_bands_but_names_do_not(small):
+    write_raster(small.image, small.array, ["B02", "B03", "SCL", "B08"], [{}, {"bbl": 0}])
+    for choice, numbers in (("B02-B08", [1, 4]), ("1,2,4", [1, 2, 4])):
+        assert [band.number for band in rs.open_scene(small.image, bands=choice).bands] == numbers
+    assert "no usable band" in refusal("info", small.image, "--bands", "2-3")
+
+
 def test_grids_are_aligned_to_the_finest_spectral_band(small, tmp_path):
     coarse = TRANSFORM * Affine.translation(-1, 0) * Affine.scale(2)
     files = [
