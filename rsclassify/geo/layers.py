@@ -20,7 +20,7 @@ from rsclassify.geo.grid import Grid
 from rsclassify.spreadsheets import as_number
 
 BAD = "flagged bad"
-_ENVI_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin")
+ENVI_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin")
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ def nanometres(tags: dict[str, str], key: str, micrometre_key: str) -> float | N
 
 def _envi_data(header: str) -> str:
     base = header[:-4]
-    candidates = [base + form for suffix in _ENVI_SUFFIXES for form in (suffix, suffix.upper())]
+    candidates = [base + form for suffix in ENVI_SUFFIXES for form in (suffix, suffix.upper())]
     data = next((path for path in candidates if Path(path).is_file()), None)
     if data is None:
         raise InputError(f"{header} has no data file beside it. Give the data file itself.")

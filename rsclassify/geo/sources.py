@@ -13,7 +13,7 @@ from typing import Any
 from rsclassify.errors import InputError, listing, warn
 from rsclassify.geo.datasets import file_name, is_remote, stem
 from rsclassify.geo.grid import overlap, share_little
-from rsclassify.geo.layers import Layer, describe
+from rsclassify.geo.layers import ENVI_SUFFIXES, Layer, describe
 from rsclassify.geo.metadata import METADATA_NAME
 from rsclassify.geo.packages import Package, product_root
 from rsclassify.geo.products import RASTER_SUFFIXES, SIDECARS, find_captures
@@ -21,7 +21,6 @@ from rsclassify.geo.scene import Scene
 from rsclassify.geo.sensors import is_auxiliary, split_name
 
 _LISTS = (".txt", ".lst", ".list")
-_ENVI_DATA = (".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".img", "")
 _NO_IMAGERY = (
     *(".txt", ".lst", ".list", ".md", ".log", ".csv", ".json", ".xml", ".html", ".pdf"),
     *(".gpkg", ".geojson", ".shp", ".shx", ".dbf", ".cpg", ".kml", ".kmz", ".qgz"),
@@ -168,7 +167,7 @@ def _sources(paths: Sequence[str], ignore: Ignore) -> list[Source]:
 
 
 def _is_sidecar(path: str, listed: set[str]) -> bool:
-    header = path.lower().endswith(".hdr") and any(path[:-4] + suffix in listed for suffix in _ENVI_DATA)
+    header = path.lower().endswith(".hdr") and any(path[:-4] + suffix in listed for suffix in ENVI_SUFFIXES)
     return header or path.lower().endswith(SIDECARS)
 
 
@@ -231,7 +230,7 @@ def _in_folder(folder: str, ignore: Ignore) -> list[Source]:
 
 def _tell_passed_over(folder: str, members: Sequence[str], taken: Sequence[str]) -> None:
     """Any raster that is in no scene, unless it is a quality layer, a preview or a part of another."""
-    headed = {path[:-4] + suffix for path in taken if path.lower().endswith(".hdr") for suffix in _ENVI_DATA}
+    headed = {path[:-4] + suffix for path in taken if path.lower().endswith(".hdr") for suffix in ENVI_SUFFIXES}
     rest = sorted(set(members) - set(taken) - headed)
     rest = [path for path in rest if not _is_extra(path) and not path.lower().endswith(SIDECARS + _PREVIEWS)]
     if passed := [file_name(path) for path in rest if _layers(path) or path.lower().endswith(RASTER_SUFFIXES)]:

@@ -16,6 +16,7 @@ from rasterio.crs import CRS
 from rsclassify.errors import InputError, listing, plural, shown, warn
 from rsclassify.geo.datasets import file_name, is_remote
 from rsclassify.geo.grid import Grid, crs_name
+from rsclassify.geo.layers import ENVI_SUFFIXES
 from rsclassify.geo.outlines import Outlines
 from rsclassify.options import Labelling
 from rsclassify.spreadsheets import read_sheet
@@ -23,8 +24,8 @@ from rsclassify.spreadsheets import read_sheet
 LAYER_FIELD = "layer name"
 _TABLES = (".csv", ".tsv", ".txt")
 _RASTERS = (
-    *(".tif", ".tiff", ".img", ".vrt", ".jp2", ".hdr", ".png", ".nc", ".asc", ".rst", ".sdat", ".grd", ".kea"),
-    *(".dat", ".bsq", ".bil", ".bip", ""),
+    *(".tif", ".tiff", ".vrt", ".jp2", ".hdr", ".png", ".nc", ".asc", ".rst", ".sdat", ".grd", ".kea"),
+    *ENVI_SUFFIXES,
 )
 _LAYER_MARK = "|layername="  # as QGIS writes a layer's source
 _DEGREES = CRS.from_epsg(4326)

@@ -367,7 +367,7 @@ def test_too_many_bands_are_refused(tmp_path):
 
 def test_a_mask_leaves_out_what_it_covers(small, tmp_path):
     polygon = geopandas.GeoDataFrame(geometry=[cells(5, 6, 30, 9)], crs=CRS).to_crs(4326)
-    for mask in (polygon, write_raster(tmp_path / "mask.tif", HOLE[:20].astype("uint8"))):
+    for mask in (polygon, write_raster(tmp_path / "mask.raw", HOLE[:20].astype("uint8"), driver="ENVI")):
         cover = rs.map_scene(small.image, small.training, small.map, mask=mask, overwrite=True)
         assert np.array_equal(cover.read(), np.where(HOLE, 0, small.truth)) and cover.census.removed == {"masked": 75}
         assert np.array_equal(np.isnan(read_scene(rs.open_scene(small.image, mask=mask, invert_mask=True))[0]), ~HOLE)
