@@ -40,6 +40,9 @@ METHODS = {
 }
 
 
+FILE_METAVARS = ("FILE", "AREA", "PRIORS")  # of the options whose value may be a path
+
+
 @dataclass(frozen=True)
 class Option:
     """Values of kind 'text' and 'path' pass as they are, so Python may give objects such as a GeoDataFrame."""
@@ -59,6 +62,16 @@ class Option:
         if self.kind in ("int", "float"):
             return number(value, flag, self.within or "(-inf, inf)", whole=self.kind == "int")
         return value
+
+    def plain(self, value: Any) -> Any:
+        """As outputs record it. A path loses its folder, and an address its query too."""
+        if isinstance(value, str) and self.kind != "path" and self.metavar not in FILE_METAVARS:
+            return value
+        if isinstance(value, str | os.PathLike):
+            return os.path.basename(os.fspath(value).partition("?")[0])
+        if isinstance(value, tuple | list):
+            return [self.plain(item) for item in value]
+        return value if isinstance(value, int | float | None) else type(value).__name__
 
 
 def option(default: Any, kind: Any, help: str, metavar: str | None = None, **details: Any) -> Any:
@@ -110,17 +123,12 @@ class Options:
 
     def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults, as plain values that give away no folder names."""
-        values = {entry.name: (getattr(self, entry.name), entry.default) for entry in fields(self)}
-        plain = {name: (_plain(value), _plain(default)) for name, (value, default) in values.items()}
-        return {name: value for name, (value, default) in plain.items() if value != default}
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, str | os.PathLike):
-        return os.path.basename(os.fspath(value).partition("?")[0])
-    if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
-    return value if isinstance(value, int | float | None) else type(value).__name__
+        changed = {}
+        for entry in fields(self):
+            plain = entry.metadata["option"].plain
+            if (value := plain(getattr(self, entry.name))) != plain(entry.default):
+                changed[entry.name] = value
+        return changed
 
 
 def check_keywords(options: Mapping[str, Any], *groups: type[Options]) -> None:
@@ -161,6 +169,8 @@ class Reading(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.invert_mask and self.mask is None:
+            raise OptionError("--invert-mask does nothing alone. Add --mask.")
         word = str(self.nodata).casefold()
         if self.nodata is not None:
             value = word if word == "none" else None if word == "nan" else number(word, "--nodata, unless none,")

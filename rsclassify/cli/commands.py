@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from rsclassify.options import Option, Options, flag_of
+from rsclassify.options import FILE_METAVARS, Option, Options, flag_of
 
 _TYPES = {"int": click.INT, "float": click.FLOAT}
 
@@ -28,7 +28,7 @@ class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Of a file option that is given twice, Click would silently keep the last."""
         for param, times in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
-            if times > 1 and param.metavar in ("FILE", "AREA", "PRIORS") and not param.multiple:
+            if times > 1 and param.metavar in FILE_METAVARS and not param.multiple:
                 raise click.UsageError(
                     f"{param.opts[-1]} takes one file, and was given {times}. Merge them first.", ctx
                 )
