@@ -74,6 +74,14 @@ class Option:
         return value if isinstance(value, int | float | None) else type(value).__name__
 
 
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """An array, as the value of an option that otherwise names a raster file."""
+
+    name: str
+    layers: Sequence[Any]  # a `Layer` for each band
+
+
 def option(default: Any, kind: Any, help: str, metavar: str | None = None, **details: Any) -> Any:
     return field(default=default, metadata={"option": Option(kind, help, metavar, **details)})
 

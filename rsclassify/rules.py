@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from rsclassify.errors import OptionError
-from rsclassify.options import METHODS, Deciding, Fitting, Writing, flag_of
+from rsclassify.options import METHODS, Deciding, Fitting, InMemory, Writing, flag_of
 
 _RIVALS = [
     ("likelihood_ratio", "priors", "the ratio replaces priors and loss"),
@@ -57,8 +57,15 @@ def check_rules(method: str, deciding: Deciding, classes: int | None = None, wri
         raise OptionError(f"--likelihood-ratio needs two classes, and there are {classes}. Use --priors or --loss.")
 
 
+def check_untrained(fitting: Fitting, deciding: Deciding, writing: Writing) -> None:
+    """What can be told of the rules before there is a model."""
+    check_rules(fitting.method, deciding, writing=writing)
+    if deciding.reject and fitting.density == "histogram":
+        raise OptionError("--reject needs Gaussian classes, which --density histogram lacks. Use --min-posterior.")
+
+
 def _check_priors(priors: object) -> None:
-    if not isinstance(priors, str | os.PathLike | Mapping | None):
+    if not isinstance(priors, str | os.PathLike | Mapping | InMemory | None):
         raise OptionError("Give priors as 'equal', 'sample', a file, or a mapping from class to prior.")
     named = isinstance(priors, str | os.PathLike) and not re.match(r"(equal|sample)$|/vsi|\w{2,}:", str(priors))
     if named and not os.path.exists(str(priors)):

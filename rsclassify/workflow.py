@@ -9,7 +9,8 @@ import numpy as np
 
 from rsclassify.engine.classification import Job
 from rsclassify.engine.encoding import output_names
-from rsclassify.errors import InputError, warn, warnings_to
+from rsclassify.engine.prior_maps import check_prior_raster, prior_raster
+from rsclassify.errors import InputError, OptionError, warn, warnings_to
 from rsclassify.geo.maps import ClassMap
 from rsclassify.geo.opening import as_scene
 from rsclassify.geo.references import References
@@ -22,7 +23,7 @@ from rsclassify.models.methods.spectral_angle import angles_to
 from rsclassify.models.model import Model
 from rsclassify.options import METHODS, Deciding, Fitting, Labelling, Reading, Running, Writing, check_keywords
 from rsclassify.pool import Progress, Resources, single_threaded_blas
-from rsclassify.rules import check_rules, check_training
+from rsclassify.rules import check_training, check_untrained
 from rsclassify.sampling.scenes import sample_scenes
 from rsclassify.staging import PathLike, check_outputs, write_file
 
@@ -42,11 +43,15 @@ def train(
     """Sample and fit, and save the model if there is an `output`.
 
     Scenes of different places are pooled, and with `pool` so are those of one place, which otherwise are a stack.
-    The options are those of `Reading`, `Labelling`, `Fitting` and `Running`. With a `library`, `training` is None.
+    The options are those of `Reading` but `aoi`, `Labelling`, `Fitting` and `Running`.
+    With a `library`, `training` is None.
     """
     check_keywords(options, Reading, Labelling, Fitting, Running)
+    if options.get("aoi") is not None:
+        raise OptionError("aoi crops a map, and training uses the whole scene. Drop it, or use mask and invert_mask.")
     check_training(training, Fitting.pick(options))
-    scenes = [as_scene(each, options | {"aoi": None}) for each in _training_images(image, pool)]
+    check_prior_raster(options.get("priors"))
+    scenes = [as_scene(each, options) for each in _training_images(image, pool)]
     inputs = [training, *options.values(), *(file for scene in scenes for file in scene.files)]
     check_outputs([Path(output)] if output else [], inputs, overwrite)
     model = _train(scenes, training, progress, options)
@@ -68,7 +73,8 @@ def train_and_map(
     check_keywords(options, Reading, Labelling, Fitting, Deciding, Writing, Running)
     fitting, deciding, wanted = Fitting.pick(options), Deciding.pick(options), Writing.pick(options)
     check_training(training, fitting)
-    check_rules(fitting.method, deciding, writing=wanted)
+    check_untrained(fitting, deciding, wanted)
+    check_prior_raster(prior_raster(deciding))
     destination = replace(Destination.of(output, wanted), attachments={MODEL_ENDING: b""})
     scene = as_scene(image, options)
     destination = replace(destination, inputs=(training, *options.values(), *scene.files))

@@ -15,11 +15,12 @@ from rsclassify.batches.naming import Owner, check_inputs_survive, choose_names
 from rsclassify.batches.options import Distributing
 from rsclassify.batches.summaries import JSON_NAME, Batch, SceneResult, check_summaries, is_our_summary, outdated_names
 from rsclassify.batches.tasks import BatchSettings, Task
+from rsclassify.engine.prior_maps import check_prior_raster, prior_raster
 from rsclassify.errors import InputError, OptionError, OutputError, plural, warn
+from rsclassify.geo.extents import open_area, open_mask
 from rsclassify.geo.sources import find_sources, is_address, is_output
 from rsclassify.models.decision import Decision
 from rsclassify.models.model import Model, as_model
-from rsclassify.models.stakes import is_raster
 from rsclassify.options import Deciding, Reading, Running, Writing, check_keywords
 from rsclassify.pool import Progress, Resources
 from rsclassify.rules import check_rules
@@ -89,11 +90,12 @@ def _settings(model: Model | PathLike, options: dict[str, Any]) -> BatchSettings
     options = options | files
     deciding, writing = Deciding.pick(options), Writing.pick(options)
     check_rules(loaded.method, deciding, len(loaded.legend.merged), writing)
-    Reading.pick(options)
     Decision.of(loaded, deciding)
-    for path in (files["mask"], is_raster(deciding.priors) and deciding.priors):
-        if isinstance(path, str | os.PathLike) and not is_address(os.fspath(path)) and not os.path.exists(path):
-            raise InputError(f"{path} does not exist. Check the path.")
+    reading, raster = Reading.pick(options), prior_raster(deciding, loaded.prior_raster)
+    for source, check in ((reading.mask, open_mask), (reading.aoi, open_area), (raster, check_prior_raster)):
+        # An address may be open to the workers alone.
+        if source is not None and not (isinstance(source, str) and is_address(source)):
+            check(source)
     paths = [path for path in (model, loaded.prior_raster, *files.values()) if isinstance(path, str | os.PathLike)]
     return BatchSettings(loaded, Reading.keywords(options), deciding, writing, tuple(map(_anchored, paths)))
 

@@ -23,8 +23,9 @@ from rsclassify.geo.scene import EMPTY, Scene
 from rsclassify.geo.survey import scattered
 from rsclassify.legend import Legend
 from rsclassify.models.model import Model, as_model
-from rsclassify.options import Deciding, Reading, Running, Writing, check_keywords
+from rsclassify.options import Deciding, InMemory, Reading, Running, Writing, check_keywords
 from rsclassify.pool import Resources
+from rsclassify.rules import check_rules
 from rsclassify.staging import PathLike
 
 _SIDE = 64
@@ -87,23 +88,15 @@ def classify_array(
 
 
 def _job(cube: Cube, model: Model, options: dict[str, Any]) -> Job:
-    """A mask or priors may be arrays too, which go as layers, apart from the options."""
-    grid = cube.layers[0].raster.grid
-    mask, priors = (
-        lay_over(value, grid, name)
+    """A mask or priors may be arrays too."""
+    options = options | {
+        name: InMemory(title, lay_over(value, cube.layers[0].raster.grid, name))
+        for name, title in (("mask", "array"), ("priors", "priors"))
         if hasattr(value := options.get(name), "ndim") and not hasattr(value, "geometry")
-        else None
-        for name in ("mask", "priors")
-    )
-    plain = options | ({"mask": None, "invert_mask": False} if mask else {})
-    plain |= {"priors": "equal"} if priors else {}
-    scene = assemble_scene(NAME, [one_file(cube.layers)], Reading.pick(plain))
-    if mask:
-        if len(mask) > 1:
-            raise InputError(f"The mask has {len(mask)} bands. Give one, true where it covers.")
-        scene = replace(scene, mask=mask[0], reading=Reading.pick(options | {"mask": NAME}))
-    wanted, deciding = Writing.pick({"posterior_dtype": "float32", **Writing.keywords(options)}), Deciding.pick(plain)
-    return Job.of(scene, model, deciding, wanted, priors)
+    }
+    wanted, deciding = Writing.pick({"posterior_dtype": "float32", **Writing.keywords(options)}), Deciding.pick(options)
+    check_rules(model.method, deciding, len(model.legend.merged), wanted)
+    return Job.of(assemble_scene(NAME, [one_file(cube.layers)], Reading.pick(options)), model, deciding, wanted)
 
 
 def _at_once(cube: Cube, job: Job, running: Running) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """Classifying a scene: a job is checked whole before any output exists, then run window by window."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,12 +11,11 @@ from rasterio.windows import Window
 
 from rsclassify.engine.encoding import output_contents, output_names
 from rsclassify.engine.painting import Canvas, Painter
-from rsclassify.engine.prior_maps import PriorMap
+from rsclassify.engine.prior_maps import PriorMap, prior_raster
 from rsclassify.engine.suitability import check_units, judge_fit, measure_fit
 from rsclassify.engine.sweeping import sweep
-from rsclassify.errors import OptionError, warn
+from rsclassify.errors import warn
 from rsclassify.geo.grid import grown, within
-from rsclassify.geo.layers import Layer
 from rsclassify.geo.maps import Census, ClassMap
 from rsclassify.geo.opening import as_scene
 from rsclassify.geo.reader import Reader
@@ -26,7 +25,6 @@ from rsclassify.geo.writer import Destination, Writer, writing
 from rsclassify.hashing import digest
 from rsclassify.models.decision import Decision
 from rsclassify.models.model import Model, as_model
-from rsclassify.models.stakes import is_raster
 from rsclassify.options import Deciding, Reading, Running, Writing, check_keywords
 from rsclassify.pool import Outcome, Progress, Resources
 from rsclassify.rules import check_rules
@@ -64,25 +62,14 @@ class Job:
     poor_fit: bool = False
 
     @classmethod
-    def of(
-        cls,
-        scene: Scene,
-        model: Model,
-        deciding: Deciding,
-        wanted: Writing,
-        prior_layers: Sequence[Layer] | None = None,
-    ) -> "Job":
-        check_rules(model.method, deciding, len(model.legend.merged), wanted)
+    def of(cls, scene: Scene, model: Model, deciding: Deciding, wanted: Writing) -> "Job":
+        """From options that have passed `check_rules`."""
         scene = scene.with_bands(model.bands)
         if not deciding.allow_mismatch:
             check_units(scene, model)
         decision = Decision.of(model, deciding)
-        priors = model.prior_raster if deciding.priors is None and not deciding.likelihood_ratio else deciding.priors
-        prior_map = PriorMap.open(priors, scene, model.legend, deciding.prior_mix) if is_raster(priors) else None
-        if prior_layers:
-            prior_map = PriorMap.of(prior_layers, "priors", scene, model.legend, deciding.prior_mix)
-        if not prior_map and "prior_mix" in deciding.changed():
-            raise OptionError("--prior-mix is for a raster of priors. Give one with --priors, or drop it.")
+        raster = prior_raster(deciding, model.prior_raster)
+        prior_map = PriorMap.open(raster, scene, model.legend, deciding.prior_mix) if raster else None
         painter = Painter(decision, output_contents(decision, wanted), scene.scale, scene.offset)
         given = scene.reading.changed() | deciding.changed() | replace(wanted, overwrite=False).changed()
         return cls(scene, painter, prior_map, {"image": scene.name, "method": model.method, **model.settings, **given})

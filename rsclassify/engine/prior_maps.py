@@ -1,23 +1,46 @@
 """Priors that vary over the scene, from a raster with one band a class."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from rsclassify.errors import InputError, listing, shown, warn
+from rsclassify.errors import InputError, OptionError, listing, warn
 from rsclassify.geo.alignment import placed
 from rsclassify.geo.decoding import valid_values
-from rsclassify.geo.layers import Layer, describe
+from rsclassify.geo.layers import Layer, named_layers
 from rsclassify.geo.reader import Block
 from rsclassify.geo.scene import Scene
 from rsclassify.kernels.lanes import LANES, like, load, minimum, store, where
 from rsclassify.kernels.loading import kernel
 from rsclassify.legend import Legend
 from rsclassify.models.pixels import pad
-from rsclassify.models.stakes import prior_shares
+from rsclassify.models.stakes import is_raster, prior_shares
+from rsclassify.options import Deciding
+
+
+def prior_raster(deciding: Deciding, stored: str | None = None) -> Any:
+    """The raster of priors that is in force, if any: the one given, or else the one `stored` in a model."""
+    priors = stored if deciding.priors is None and not deciding.likelihood_ratio else deciding.priors
+    if is_raster(priors):
+        return priors
+    if "prior_mix" in deciding.changed():
+        raise OptionError("--prior-mix is for a raster of priors. Give one with --priors, or drop it.")
+    return None
+
+
+def check_prior_raster(priors: Any) -> None:
+    """Any file that is no table is taken for a raster, so see that it is one before the work starts."""
+    if is_raster(priors):
+        _open(priors)
+
+
+def _open(source: Any) -> tuple[str, Sequence[Layer]]:
+    try:
+        return named_layers(source)
+    except InputError as error:
+        raise InputError(f"{error} Give --priors a raster, or a table saved as CSV.") from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +52,8 @@ class PriorMap:
 
     @classmethod
     def open(cls, source: Any, over: Scene, legend: Legend, mix: float) -> "PriorMap":
-        return cls.of(describe(os.fspath(source)), shown(os.fspath(source)), over, legend, mix)
-
-    @classmethod
-    def of(cls, layers: Sequence[Layer], name: str, over: Scene, legend: Legend, mix: float) -> "PriorMap":
         """Bands are matched to classes by their descriptions, and by code order only if they have none."""
+        name, layers = _open(source)
         raster = replace(layers[0].raster, alpha=None)
         labels: list[Any] = [layer.band.name for layer in layers]
         if len(layers) == 1 or all(layer.band.unnamed for layer in layers):

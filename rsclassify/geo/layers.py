@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from rsclassify.bands import MOST_BANDS, Band
 from rsclassify.errors import InputError, listing, shown
 from rsclassify.geo.datasets import is_remote, open_dataset, reading, stem
 from rsclassify.geo.grid import Grid
+from rsclassify.options import InMemory
 from rsclassify.spreadsheets import as_number
 
 BAD = "flagged bad"
@@ -79,6 +80,13 @@ def describe(path: str) -> list[Layer]:
         header = {key.lower(): value for key, value in dataset.tags(ns="ENVI").items()}
         _check_length(dataset, header)
         return _layers(dataset, _raster(path, dataset), header)
+
+
+def named_layers(source: Any) -> tuple[str, Sequence[Layer]]:
+    """The raster that an option gives: what messages call it, and its bands."""
+    if isinstance(source, InMemory):
+        return source.name, source.layers
+    return shown(os.fspath(source)), describe(os.fspath(source))
 
 
 def _raster(path: str, dataset: Any) -> Raster:

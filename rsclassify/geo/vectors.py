@@ -18,7 +18,7 @@ from rsclassify.geo.datasets import file_name, is_remote
 from rsclassify.geo.grid import Grid, crs_name
 from rsclassify.geo.layers import ENVI_SUFFIXES
 from rsclassify.geo.outlines import Outlines
-from rsclassify.options import Labelling
+from rsclassify.options import InMemory, Labelling
 from rsclassify.spreadsheets import read_sheet
 
 LAYER_FIELD = "layer name"
@@ -51,7 +51,7 @@ class Shapes:
 
 def is_vector(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
-        return True
+        return not isinstance(source, InMemory)
     return os.path.isdir(source) or Path(shown(os.fspath(source))).suffix.lower() not in _RASTERS
 
 

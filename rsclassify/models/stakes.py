@@ -9,16 +9,16 @@ import numpy as np
 
 from rsclassify.errors import InputError, OptionError, listing, shown
 from rsclassify.legend import Legend
-from rsclassify.options import number
+from rsclassify.options import InMemory, number
 from rsclassify.spreadsheets import Row, Sheet, as_number, read_sheet
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 def is_raster(priors: Any) -> bool:
-    if not isinstance(priors, str | os.PathLike) or priors in ("equal", "sample"):
-        return False
-    return Path(priors).suffix.lower() not in _TABLE_SUFFIXES
+    if not isinstance(priors, str | os.PathLike):
+        return isinstance(priors, InMemory)
+    return priors not in ("equal", "sample") and Path(priors).suffix.lower() not in _TABLE_SUFFIXES
 
 
 def lasting_path(raster: Any) -> str:

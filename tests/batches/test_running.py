@@ -72,6 +72,9 @@ def test_bad_scenes_stop_nothing_and_the_summaries_tell_all(site):
     [
         (["--loss", "none.csv"], "none.csv"),
         (["--mask", "none.gpkg"], "none.gpkg"),
+        (["--aoi", "none.gpkg"], "none.gpkg"),
+        (["--aoi", "1,2,3"], "not a box"),
+        (["--prior-mix", 0.3], "raster of priors"),
         (["--smooth", "--majority"], "cannot be combined"),
         (["--tile-size", 64], "--scheduler"),
     ],

@@ -383,6 +383,8 @@ def test_an_area_crops_the_map_but_not_the_training(small, tmp_path):
         assert np.array_equal(cover.read(), whole[17:26, 16:40])
         assert cover.grid.transform == TRANSFORM * Affine.translation(16, 17)
     assert "outside the image" in refusal("info", small.image, "--aoi", "0,0,1,1")
+    with pytest.raises(rs.OptionError, match="training uses the whole scene"):
+        rs.train(small.image, small.training, aoi=aoi)
 
 
 @pytest.fixture

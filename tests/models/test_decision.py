@@ -212,6 +212,8 @@ def test_a_faulty_table_is_refused_with_its_cause(option, table, cause, small, t
         ("--likelihood-ratio 2 --loss x.csv", "replaces priors and loss"),
         ("--randomize --loss x.csv", "chooses the label"),
         ("--method knn --reject 0.01", "needs Gaussian classes"),
+        ("--method naive-bayes --density histogram --reject 0.01", "needs Gaussian classes"),
+        ("--prior-mix 0.5", "raster of priors"),
         ("--method sam --min-posterior 0.5", "gives angles"),
         ("--method sam --confidence", "gives angles"),
         ("--max-angle 0.1", "for --method sam"),
@@ -228,8 +230,10 @@ def test_a_likelihood_ratio_needs_two_classes(small):
     assert "there are 3" in refusal("map", small.image, "-t", small.training, "-o", small.map, "--likelihood-ratio", 2)
 
 
-def test_a_prior_mix_without_a_prior_raster_is_refused(small):
-    assert "raster" in refusal("map", small.image, "-t", small.training, "-o", small.map, "--prior-mix", 0.5)
+@pytest.mark.parametrize("command", ["map", "train"])
+def test_priors_that_are_neither_table_nor_raster_are_refused_before_any_work(command, tmp_path):
+    (priors := tmp_path / "priors.xlsx").write_text("x")
+    assert "as CSV" in refusal(command, "absent.tif", "-t", "absent.gpkg", "-o", tmp_path / "a.tif", "--priors", priors)
 
 
 def test_a_categorical_band_is_multiplied_into_the_gaussians(noisy, tmp_path):
