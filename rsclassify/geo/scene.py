@@ -93,13 +93,19 @@ class Scene(Result):
         return as_categorical(layer) if wanted.categorical else layer
 
     @cached_property
+    def image_fingerprint(self) -> str:
+        """Of the image's files alone, whichever of its bands and pixels are read."""
+        files = {file for raster in {x.raster for x in self.layers + self.spare} for file in raster.files}
+        return digest((stamps(list(files)), self.whole.to_dict()))
+
+    @cached_property
     def fingerprint(self) -> str:
         """Changes when a file's size or time does, or the way in which the scene is read."""
         names = {path: file_name(path) for path in {layer.raster.path for layer in self.layers}}
         layers = [(x.band.label, names[x.raster.path], x.scale, x.offset, x.nodata) for x in self.layers]
         shapes = [outlines.digest for outlines in (self.mask, self.area) if isinstance(outlines, Outlines)]
         facts = (stamps(self.files), layers, self.grid.to_dict(), shapes, self.reading.changed())
-        return digest(facts)
+        return f"{self.image_fingerprint}-{digest(facts)}"
 
     def masks(self) -> list[str]:
         """What is left out besides the bands' nodata values, in words."""

@@ -167,11 +167,13 @@ def _find_scene(result: Assessment) -> Scene | None:
     model, reference = model_beside(cover), result.comparison.path
     folders = dict.fromkeys([cover.path.parent, *([Path(reference).parent] if reference else []), Path()])
     named = [path for folder in folders for path in sorted(folder.glob(f"{glob.escape(cover.settings['image'])}*"))]
+    # The picture shows all of the map's ground, so it can do without files that may lie anywhere.
+    reading = Reading.keywords(cover.settings | dict.fromkeys(("mask", "invert_mask", "aoi")))
     for path in named:
         if cover.settings["image"] in (path.stem, path.name):
             with warnings_to(lambda message: None), suppress(RsclassifyError):
-                scene = open_scene(path, **Reading.keywords(cover.settings))
+                scene = open_scene(path, **reading)
                 scene = scene.with_bands(model.bands) if model else scene
-                if scene.fingerprint in cover.fingerprint:
+                if scene.image_fingerprint in cover.fingerprint:
                     return scene
     return None

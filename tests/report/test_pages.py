@@ -13,7 +13,7 @@ from skimage.io import imread
 
 import rsclassify as rs
 from rsclassify.colours import to_rgb
-from rsclassify.report.previews import preview
+from rsclassify.report.previews import model_beside, preview
 from tests.accuracy.builders import points_at, write_map
 from tests.builders import read_raster, refusal, run, stripes, training_frame, write_raster
 
@@ -95,6 +95,15 @@ def test_only_the_scene_that_was_mapped_is_found(assessment, small):
     assert preview(assessment).composite is None
     assert preview(assessment, small.image).composite is not None
     assert len(rs.plot_scatter(assessment).axes[0].lines) == 3, "the model beside the map gives the ellipses"
+
+
+def test_the_scene_is_found_without_its_mask_and_another_maps_model_is_passed_over(small, tmp_path):
+    rs.map_scene(small.image, small.training, small.map)
+    mask = write_raster(tmp_path / "elsewhere/mask.tif", small.truth)
+    model = rs.train(small.image, small.training, method="linear", bands="1-3")
+    cover = rs.classify(small.image, model, small.map, mask=mask, invert_mask=True, aoi=mask, overwrite=True)
+    assert model_beside(cover) is None
+    assert preview(rs.assess(cover, mask)).composite is not None
 
 
 def test_a_large_foreign_map_is_thinned(tmp_path):
