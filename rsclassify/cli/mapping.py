@@ -1,7 +1,6 @@
 """The commands of the main job."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import click
@@ -94,15 +93,15 @@ def classify(images: tuple[str, ...], model: str, output: str, progress: Any, **
 def info(images: tuple[str, ...], progress: Any, **options: Any) -> Result:
     """Show how an image is read, or what a model or map holds."""
     from rsclassify.geo.maps import is_our_map
+    from rsclassify.models.model import is_model
 
     first = images[0]
-    is_model = first.lower().endswith(".json") and not first.upper().endswith("_MTL.JSON")
-    is_model |= Path(first).name == "sig" or Path(first, "sig").is_file()
-    if len(images) > 1 or not (is_model or is_our_map(first)):
+    holds_model = is_model(first)
+    if len(images) > 1 or not (holds_model or is_our_map(first)):
         return rs.open_scene(images, **options)
     if options:
         raise OptionError(f"{first} is no image, so the options for reading one do not apply. Drop them.")
-    if is_model:
+    if holds_model:
         return rs.load_model(first)
     cover = rs.open_map(first)
     facts = [

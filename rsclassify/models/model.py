@@ -127,6 +127,22 @@ def as_model(model: Model | PathLike) -> Model:
     return model if isinstance(model, Model) else load_model(model)
 
 
+def is_model(path: PathLike) -> bool:
+    """Whether a file says that it is one, whatever its name. It may still be damaged."""
+    try:
+        return bool(signature_file(path)) or _names_format(path)
+    except OSError:
+        return False
+
+
+def _names_format(path: PathLike) -> bool:
+    """We write the format first, but an editor may have sorted the keys of a small file."""
+    mark = f'"{FORMAT}"'.encode()
+    with open(path, "rb") as file:
+        start = file.read(4096)
+        return start.lstrip().startswith(b"{") and (mark in start or mark in start + file.read(1 << 24))
+
+
 def load_model(path: PathLike) -> Model:
     """From our own file, or from GRASS signatures."""
     try:
@@ -137,9 +153,8 @@ def load_model(path: PathLike) -> Model:
                 raise ValueError("it is not JSON")
             if Path(path).stat().st_size > _LARGEST_FILE:
                 raise ValueError("it is past the limit of 1 GB")
-            file.seek(0)
-            if f'"{FORMAT}"'.encode() not in file.read(4096) and Path(path).stat().st_size > 1 << 24:
-                raise ValueError("it does not start as one")
+            if not _names_format(path):
+                raise ValueError(f"it lacks format '{FORMAT}'")
             file.seek(0)
             plain = orjson.loads(file.read())
         require(plain.get("format") == FORMAT, f"format '{FORMAT}'")

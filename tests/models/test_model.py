@@ -48,6 +48,12 @@ def test_a_file_that_is_no_model_is_refused(saved, small):
         assert "rsclassify train" in refusal("classify", small.image, "-m", path, "-o", small.map)
 
 
+def test_info_tells_a_model_by_its_content(saved):
+    assert run("info", saved.rename(saved.with_suffix("")))["method"] == "ml"
+    saved.write_text('{"type": "Feature", "stac_version": "1.0.0"}')
+    assert "no raster" in refusal("info", saved)
+
+
 def test_predictions_keep_the_shape_and_mark_missing_spectra(saved, small):
     model, spectra = rs.load_model(saved), small.array.transpose(1, 2, 0).astype(float)
     spectra[0, 0, 1] = np.nan
