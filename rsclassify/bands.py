@@ -59,6 +59,11 @@ def numbered_bands(count: int) -> tuple[Band, ...]:
     return tuple(Band(f"band {number}", number=number, of=count) for number in range(1, count + 1))
 
 
+def measured_bands(bands: Sequence[Band]) -> list[int]:
+    """The positions of those that are not categorical."""
+    return [index for index, band in enumerate(bands) if not band.categorical]
+
+
 def pick_bands(
     bands: Sequence[Band],
     numbers: Sequence[int | None],

@@ -6,6 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 
+def equal_cap(counts: np.ndarray, most: int) -> int:
+    """The most pixels a class that leave `most` in all, so that the largest classes are thinned first."""
+    counts = np.sort(counts)
+    return max(int(((most - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)).max()), 1)
+
+
 class Reservoir:
     """Keeps the entries with the lowest draws, up to `size`. Large classes are thinned first, to an equal cap.
 
@@ -40,15 +46,9 @@ class Reservoir:
 
     def _thin(self) -> None:
         classes, draws = (np.concatenate([part[i] for part in self._parts]) for i in (0, 1))
-        cap = self._cap()
+        cap = equal_cap(self._seen, self.size)  # it only falls as more is seen
         for position in np.flatnonzero(np.bincount(classes) > cap):
             self._ceilings[position] = np.partition(draws[classes == position], cap - 1)[cap - 1]
         for part in self._parts:
             kept = part[1] <= self._ceilings[part[0]]
             part[:] = part if kept.all() else [array[kept] for array in part]
-
-    def _cap(self) -> int:
-        """The most that a class may keep for all to fit. It only falls as more is seen."""
-        counts = np.sort(self._seen)
-        shares = (self.size - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)
-        return int(shares[np.argmax(counts > shares)]) if counts.sum() > self.size else self.size

@@ -1,6 +1,6 @@
 """A map held against reference data."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,10 +26,9 @@ from rsclassify.accuracy.streaming import Streaming
 from rsclassify.errors import InputError, OptionError, listing, plural
 from rsclassify.geo.styles import UNCLASSIFIED_NAME
 from rsclassify.legend import Legend, fold
-from rsclassify.models.stakes import loss_matrix
+from rsclassify.models.stakes import LossTable
 from rsclassify.options import Labelling, Running, check_keywords
 from rsclassify.pool import Progress
-from rsclassify.spreadsheets import read_sheet
 from rsclassify.tables import Table
 
 _METHODS = {
@@ -230,26 +229,18 @@ def assess(cover: Any, reference: Any, progress: Progress | None = None, **optio
 
 def _losses(loss: Any, legend: Legend, mapped: int) -> np.ndarray:
     """A table of the map's classes alone leaves the risk of the reference's other classes undefined."""
+    given = LossTable.read(loss)
     try:
-        matrix = loss_matrix(loss, legend, others=True)
+        matrix = given.matrix(legend, others=True)
     except InputError:
-        known = loss_matrix(loss, Legend(legend.classes[:mapped]), others=True)
+        known = given.matrix(Legend(legend.classes[:mapped]), others=True)
         matrix = np.pad(known, (0, len(legend) - mapped), constant_values=np.nan)
     undecided = np.fmax.reduce(matrix, axis=1)
-    for truth, cost in _unclassified_losses(loss):
-        if (position := legend.find(truth)) is not None:
-            undecided[position] = cost
+    for truth, row in given.rows:
+        for said, cost in row:
+            if fold(said) == fold(UNCLASSIFIED_NAME) and (position := legend.find(truth)) is not None:
+                undecided[position] = cost
     return np.column_stack([matrix, undecided])
-
-
-def _unclassified_losses(loss: Any) -> list[tuple[Any, float]]:
-    """Each true class and its entry in the table's column for Unclassified, if there is one."""
-    name = fold(UNCLASSIFIED_NAME)
-    if isinstance(loss, Mapping):
-        return [(truth, float(x)) for truth, row in loss.items() for said, x in row.items() if fold(said) == name]
-    given = read_sheet(loss)
-    column = given.column(name)
-    return [] if column is None else [(row.cells[0], given.number(row, column)) for row in given.rows[1:]]
 
 
 def _intervals(estimates: Estimates, classes: list[dict[str, Any]]) -> dict[str, Any]:

@@ -15,10 +15,11 @@ from rsclassify.errors import InputError, RsclassifyError, warnings_to
 from rsclassify.models.fitting import fit
 from rsclassify.models.model import Model
 from rsclassify.models.stakes import class_priors, is_raster
-from rsclassify.models.thinning import equal_cap, members_of, spaced, spaced_members
+from rsclassify.models.thinning import members_of, spaced, spaced_members
 from rsclassify.models.validation import make_folds
 from rsclassify.options import METHODS, Fitting
 from rsclassify.pool import Progress
+from rsclassify.reservoir import equal_cap
 from rsclassify.samples import Samples
 from rsclassify.sampling.gathering import SCENE_ROWS
 

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from rsclassify.bands import measured_bands
 from rsclassify.errors import listing
 from rsclassify.models.covariance import Moments, invertible, moments, standardise
 from rsclassify.models.thinning import thin
@@ -50,7 +51,7 @@ class Separability:
 
 def measured(samples: Samples) -> Samples:
     """Without the categorical bands."""
-    chosen = [index for index, band in enumerate(samples.bands) if not band.categorical]
+    chosen = measured_bands(samples.bands)
     return samples if len(chosen) == len(samples.bands) else samples.take_bands(chosen)
 
 

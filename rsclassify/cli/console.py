@@ -10,9 +10,8 @@ from typing import Any
 import click
 
 from rsclassify.errors import RsclassifyError, warnings_to
+from rsclassify.pool import Progress
 from rsclassify.tables import Result
-
-Progress = Callable[[str, int, int], None]
 
 
 def run(work: Callable[[Progress | None], Result], as_json: bool, quiet: bool) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rsclassify.bands import Band
+from rsclassify.bands import Band, measured_bands
 from rsclassify.errors import InputError
 from rsclassify.legend import Legend
 from rsclassify.models.classifier import Classifier, Recipe, require
@@ -89,7 +89,7 @@ class WithCategories(Classifier):
 def with_categories(samples: Samples, choose: Callable[[Samples], Recipe]) -> Recipe:
     """The recipe that `choose` gives for the measured bands, joined by a table for each categorical one."""
     coded = [index for index, band in enumerate(samples.bands) if band.categorical]
-    others = [index for index, band in enumerate(samples.bands) if not band.categorical]
+    others = measured_bands(samples.bands)
     if not coded:
         return choose(samples)
     inner = choose(samples.take_bands(others)) if others else None

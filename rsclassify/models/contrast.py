@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rsclassify.bands import measured_bands
 from rsclassify.models.affine import Affine
 from rsclassify.models.components import find_components
 from rsclassify.models.thinning import spaced, thin
@@ -15,7 +16,7 @@ _MOST_PAIRS, _MOST_A_CLASS = 4000, 50
 
 def find_contrast(samples: Samples) -> Affine | None:
     """The scene's leading MNF components, scaled so that neighbours are typically one apart. None without a scene."""
-    measured = [index for index, band in enumerate(samples.bands) if not band.categorical]
+    measured = measured_bands(samples.bands)
     if samples.pairs is None or not measured:
         return None
     pairs = samples.pairs[spaced(len(samples.pairs), _MOST_PAIRS)][:, :, measured].astype(np.float64)

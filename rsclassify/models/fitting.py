@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rsclassify.bands import measured_bands
 from rsclassify.errors import InputError, OptionError, listing, plural
 from rsclassify.models.calibration import calibrate
 from rsclassify.models.categories import with_categories
@@ -83,7 +84,7 @@ def narrow(samples: Samples, fitting: Fitting) -> tuple[Samples, tuple[str, ...]
     if not fitting.select:
         return samples, ()
     numeric = METHODS[fitting.method].sees_categories
-    offered = [index for index, band in enumerate(samples.bands) if numeric or not band.categorical]
+    offered = list(range(len(samples.bands))) if numeric else measured_bands(samples.bands)
     if fitting.select > len(offered):
         raise OptionError(f"--select {fitting.select} is more than the {plural(len(offered), 'band')} to choose from.")
     chosen = [offered[index] for index in select_bands(samples.take_bands(offered), fitting.select)]

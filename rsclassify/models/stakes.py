@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -54,26 +55,36 @@ def prior_shares(labels: Sequence[Any], legend: Legend, where: str) -> np.ndarra
     return np.eye(len(legend))[_each_once(labels, legend, where)].T
 
 
-def loss_matrix(loss: Any, legend: Legend, others: bool = False) -> np.ndarray:
-    """(true class, decision), from a table file or a mapping of true class to {decision: loss}.
+@dataclass(frozen=True)
+class LossTable:
+    where: str
+    rows: list[tuple[Any, list[tuple[Any, float]]]]  # each true class, with each decision and its loss
 
-    With `others`, the table may also hold classes that the legend lacks.
-    """
-    if isinstance(loss, Mapping):
-        where = "--loss"
-        rows = [(truth, [(said, number(x, where)) for said, x in row.items()]) for truth, row in loss.items()]
-    else:
+    @classmethod
+    def read(cls, loss: Any) -> "LossTable":
+        """From a table file or a mapping of true class to {decision: loss}."""
+        if isinstance(loss, Mapping):
+            rows = [(truth, [(said, number(x, "--loss")) for said, x in row.items()]) for truth, row in loss.items()]
+            return cls("--loss", rows)
         sheet = read_sheet(loss)
         header, *body = sheet.rows
-        where, decisions = sheet.name, list(enumerate(header.cells))[1:]
+        decisions = list(enumerate(header.cells))[1:]
         rows = [(row.cells[0], [(said, sheet.number(row, c)) for c, said in decisions]) for row in body]
+        return cls(sheet.name, rows)
 
-    def placed(entries: list[tuple[Any, Any]], side: str) -> list[Any]:
-        entries = [entry for entry in entries if not others or legend.find(entry[0]) is not None]
-        positions = _each_once([label for label, _ in entries], legend, f"{where}, {side}")
-        return [entries[index][1] for index in np.argsort(positions)]
+    def matrix(self, legend: Legend, others: bool = False) -> np.ndarray:
+        """(true class, decision). With `others`, the table may also hold classes that the legend lacks."""
 
-    return np.array([placed(row, "header row") for row in placed(rows, "first column")])
+        def placed(entries: list[tuple[Any, Any]], side: str) -> list[Any]:
+            entries = [entry for entry in entries if not others or legend.find(entry[0]) is not None]
+            positions = _each_once([label for label, _ in entries], legend, f"{self.where}, {side}")
+            return [entries[index][1] for index in np.argsort(positions)]
+
+        return np.array([placed(row, "header row") for row in placed(self.rows, "first column")])
+
+
+def loss_matrix(loss: Any, legend: Legend) -> np.ndarray:
+    return LossTable.read(loss).matrix(legend)
 
 
 def _prior_rows(path: Any, legend: Legend) -> tuple[str, list[tuple[str, float]]]:

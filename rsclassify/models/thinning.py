@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rsclassify.reservoir import equal_cap
 from rsclassify.samples import Samples
 
 
@@ -18,12 +19,6 @@ def spaced(count: int, most: int) -> np.ndarray:
 def spaced_members(samples: Samples, most: int) -> np.ndarray:
     """The positions of at most `most` evenly spaced pixels of each class, in class order."""
     return np.concatenate([members[spaced(len(members), most)] for members in members_of(samples)])
-
-
-def equal_cap(counts: np.ndarray, most: int) -> int:
-    """The most pixels a class that leave `most` in all, so that the largest classes are thinned first."""
-    counts = np.sort(counts)
-    return max(int(((most - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)).max()), 1)
 
 
 def thin(samples: Samples, most: int) -> Samples:

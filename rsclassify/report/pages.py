@@ -89,9 +89,7 @@ def _assessment(result: Assessment, view: Preview | None) -> dict[str, Any]:
     matrix, estimates, cover, found = result.matrix, result.estimates, result.cover, result.comparison
     margin = estimates.overall.half_width if estimates else np.nan
     interval = "no interval" if np.isnan(margin) else f"± {margin:.1%} at 95% confidence"
-    unit, size = (
-        ("pixels", f"{cover.sizes.sum():,.0f}") if cover.hectares is None else ("hectares", f"{cover.sizes.sum():,.0f}")
-    )
+    unit, size = "pixels" if cover.hectares is None else "hectares", f"{cover.sizes.sum():,.0f}"
     cards = [
         (f"{matrix.overall:.1%}", "Overall accuracy", interval),
         ("n/a" if np.isnan(matrix.kappa) else f"{matrix.kappa:.3f}", "Kappa", "agreement beyond chance"),

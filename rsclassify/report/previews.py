@@ -15,7 +15,7 @@ from rsclassify.accuracy.assessment import Assessment
 from rsclassify.accuracy.cross_validation import predict
 from rsclassify.accuracy.inspection import Inspection
 from rsclassify.accuracy.streaming import Streaming
-from rsclassify.bands import Band
+from rsclassify.bands import Band, measured_bands
 from rsclassify.errors import InputError, RsclassifyError, warnings_to
 from rsclassify.geo.grid import Grid
 from rsclassify.geo.maps import ClassMap
@@ -27,6 +27,7 @@ from rsclassify.models.model import Model, load_model
 from rsclassify.options import Reading
 from rsclassify.pool import Progress
 from rsclassify.samples import Samples
+from rsclassify.workflow import MODEL_ENDING
 
 _LONGEST_SIDE = 1000  # pixels
 _MEMORY = 128  # MB, which leaves room for the drawing
@@ -61,7 +62,7 @@ def model_beside(cover: ClassMap | None) -> Model | None:
     """The model that `map` kept, if it is the one that made this map."""
     if cover:
         with suppress(InputError):
-            model = load_model(cover.path.with_name(f"{cover.path.stem}_model.json"))
+            model = load_model(cover.path.with_name(f"{cover.path.stem}_{MODEL_ENDING}"))
             return model if cover.fingerprint.startswith(model.fingerprint) else None
     return None
 
@@ -143,7 +144,7 @@ def _composite_bands(bands: tuple[Band, ...]) -> tuple[list[int], str]:
     chosen = [min(range(len(bands)), key=lambda index: distance(index, role)) for role in _TRUE_COLOUR]
     if all(distance(index, role) < 40 for index, role in zip(chosen, _TRUE_COLOUR, strict=True)):
         return chosen, "true colour"
-    usable = [index for index, band in enumerate(bands) if not band.categorical] or [0]
+    usable = measured_bands(bands) or [0]
     chosen = [usable[len(usable) * sixths // 6] for sixths in (5, 3, 1)]
     return chosen, ", ".join(dict.fromkeys(bands[index].label for index in chosen))
 
@@ -153,7 +154,7 @@ def _confidence_scene(cover: ClassMap | None) -> Scene | None:
     for name, bands in (("confidence", "1"), ("posterior", None)):
         if cover and (path := cover.companion(name)) and path.exists():
             with warnings_to(lambda message: None), suppress(InputError):
-                scene = open_scene(path, bands=bands, nodata="nan")
+                scene = open_scene(path, bands=bands)
                 if scene.grid == cover.grid:
                     return scene
     return None
