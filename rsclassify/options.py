@@ -201,7 +201,7 @@ class Labelling(Options):
     encoding: str | None = option(None, "text", "Text encoding of a shapefile or CSV file, such as cp1252.", "NAME")
 
 
-_PRIORS = "equal (the default), sample, a table of class and prior, or a raster with one band a class."
+_PRIORS = "equal, sample, a table of class and prior, or a raster with one band a class."
 _SEED = "Seed of everything random."
 
 
@@ -210,8 +210,13 @@ class Fitting(Options):
     """Training"""
 
     method: str = option("ml", "text", "The classifier; ml is Gaussian maximum likelihood.", choices=tuple(METHODS))
-    regularize: Any = option("auto", "text", "auto, none (the textbook estimate) or an amount from 0 to 1.", "HOW")
-    priors: Any = option(None, "text", _PRIORS, "PRIORS")
+    regularize: Any = option(
+        "auto",
+        "text",
+        "auto, an amount up to 1, or none (also 0): the textbook estimate, with uncalibrated posteriors.",
+        "HOW",
+    )
+    priors: Any = option(None, "text", f"{_PRIORS} By default equal. The model keeps them.", "PRIORS")
     calibrate: bool = option(True, "flag", "Keep the method's own posteriors, which are mostly overconfident.")
     components: int | None = option(
         None, "int", "Reduce the bands to N noise-whitened (MNF) components.", within="[1, 2048]"
@@ -240,7 +245,7 @@ class Fitting(Options):
 class Deciding(Options):
     """The decision"""
 
-    priors: Any = option(None, "text", _PRIORS, "PRIORS")
+    priors: Any = option(None, "text", f"{_PRIORS} By default those that the model was trained with.", "PRIORS")
     prior_mix: float = option(0.1, "float", "Share of equal priors mixed into a prior raster.", within="[0, 1]")
     loss: Any = option(None, "path", "Minimise expected loss: a table with true classes as rows, decisions as columns.")
     likelihood_ratio: float | None = option(

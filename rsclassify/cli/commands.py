@@ -20,9 +20,11 @@ class Command(click.Command):
     ) -> None:
         super().__init__(name, params=[param for params in sections.values() for param in params], **details)
         self.sections = sections
-        # Each grouped option and its default, for the QGIS plugin.
+        # Each grouped option and its default, for the QGIS plugin. As in the help, the first group to have it counts.
         self.described = {
-            entry.name: (entry.metadata["option"], entry.default) for group in groups for entry in fields(group)
+            entry.name: (entry.metadata["option"], entry.default)
+            for group in reversed(groups)
+            for entry in fields(group)
         }
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
