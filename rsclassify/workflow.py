@@ -9,7 +9,7 @@ import numpy as np
 
 from rsclassify.engine.classification import Job
 from rsclassify.engine.encoding import output_names
-from rsclassify.engine.prior_maps import check_prior_raster, prior_raster
+from rsclassify.engine.prior_maps import check_prior_raster
 from rsclassify.errors import InputError, OptionError, warn, warnings_to
 from rsclassify.geo.maps import ClassMap
 from rsclassify.geo.opening import as_scene
@@ -21,6 +21,7 @@ from rsclassify.geo.writer import Destination
 from rsclassify.models.fitting import fit
 from rsclassify.models.methods.spectral_angle import angles_to
 from rsclassify.models.model import Model
+from rsclassify.models.stakes import prior_raster
 from rsclassify.options import METHODS, Deciding, Fitting, Labelling, Reading, Running, Writing, check_keywords
 from rsclassify.pool import Progress, Resources, single_threaded_blas
 from rsclassify.rules import check_training, check_untrained

@@ -19,11 +19,12 @@ from rsclassify.errors import InputError, OptionError, listing, plural, warn
 from rsclassify.geo.datasets import small_block_cache
 from rsclassify.geo.decoding import ChunkCache
 from rsclassify.geo.extents import read_area
+from rsclassify.geo.geotiffs import Content
 from rsclassify.geo.grid import Grid, moved
 from rsclassify.geo.maps import Census, ClassMap
 from rsclassify.geo.outlines import Outlines
 from rsclassify.geo.windows import Plan
-from rsclassify.geo.writer import Content, Destination, Packed, Writer, writing
+from rsclassify.geo.writer import Destination, Packed, Writer, writing
 from rsclassify.hashing import digest
 from rsclassify.legend import Legend
 from rsclassify.models.pixels import pad

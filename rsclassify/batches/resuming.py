@@ -7,9 +7,10 @@ from xml.etree import ElementTree
 from rsclassify.batches.naming import Owner
 from rsclassify.errors import InputError, OutputError
 from rsclassify.geo.datasets import open_dataset, read_tags
+from rsclassify.geo.geotiffs import Content, is_whole
 from rsclassify.geo.maps import ClassMap, open_map
 from rsclassify.geo.sources import is_output
-from rsclassify.geo.writer import COMPANIONS, Content, Destination, is_our_style, is_whole
+from rsclassify.geo.writer import COMPANIONS, Destination, is_our_style
 from rsclassify.staging import check_outputs
 
 _TIFF_STARTS = (b"", b"II", b"MM")

@@ -15,12 +15,13 @@ from rsclassify.batches.naming import Owner, check_inputs_survive, choose_names
 from rsclassify.batches.options import Distributing
 from rsclassify.batches.summaries import JSON_NAME, Batch, SceneResult, check_summaries, is_our_summary, outdated_names
 from rsclassify.batches.tasks import BatchSettings, Task
-from rsclassify.engine.prior_maps import check_prior_raster, prior_raster
+from rsclassify.engine.prior_maps import check_prior_raster
 from rsclassify.errors import InputError, OptionError, OutputError, plural, warn
 from rsclassify.geo.extents import open_area, open_mask
 from rsclassify.geo.sources import find_sources, is_address, is_output
 from rsclassify.models.decision import Decision
 from rsclassify.models.model import Model, as_model
+from rsclassify.models.stakes import prior_raster
 from rsclassify.options import Deciding, Reading, Running, Writing, check_keywords
 from rsclassify.pool import Progress, Resources
 from rsclassify.rules import check_rules

@@ -15,7 +15,7 @@ from rsclassify.engine.classification import Job
 from rsclassify.errors import OutputError
 from rsclassify.geo.grid import moved
 from rsclassify.geo.maps import ClassMap
-from rsclassify.geo.segments import read_segments
+from rsclassify.geo.segments import Tiles
 from rsclassify.geo.windows import Plan
 from rsclassify.geo.writer import Destination, Packed, writing
 from rsclassify.options import Saving
@@ -58,5 +58,7 @@ def join_tiles(job: Job, plan: Plan, tiles: Sequence[Tile], destination: Destina
     tally, removed = np.sum([tile.tally for tile in tiles], axis=0), sum((t.removed for t in tiles), Counter[str]())
     with writing(destination, plan.grid, job.painter.contents, plan.tile, resources.workers) as writer:
         for tile in tiles:
-            writer.write({name: read_segments(tile.files.raster(name), tile.window) for name in job.painter.contents})
+            writer.write(
+                {name: Tiles.of(tile.files.raster(name)).segments(tile.window) for name in job.painter.contents}
+            )
         return job.conclude(destination, writer, tally, removed)

@@ -11,7 +11,7 @@ from rasterio.windows import Window
 
 from rsclassify.engine.encoding import output_contents, output_names
 from rsclassify.engine.painting import Canvas, Painter
-from rsclassify.engine.prior_maps import PriorMap, prior_raster
+from rsclassify.engine.prior_maps import PriorMap
 from rsclassify.engine.suitability import check_units, judge_fit, measure_fit
 from rsclassify.engine.sweeping import sweep
 from rsclassify.errors import warn
@@ -25,6 +25,7 @@ from rsclassify.geo.writer import Destination, Writer, writing
 from rsclassify.hashing import digest
 from rsclassify.models.decision import Decision
 from rsclassify.models.model import Model, as_model
+from rsclassify.models.stakes import prior_raster
 from rsclassify.options import Deciding, Reading, Running, Writing, check_keywords
 from rsclassify.pool import Outcome, Progress, Resources
 from rsclassify.rules import check_rules

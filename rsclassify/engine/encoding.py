@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from rsclassify.geo.geotiffs import Content
 from rsclassify.geo.styles import UNCLASSIFIED_COLOUR, UNCLASSIFIED_NAME
-from rsclassify.geo.writer import Content
 from rsclassify.kernels.lanes import LANES, fma, like, load, log, maximum, minimum, store
 from rsclassify.kernels.loading import kernel
 from rsclassify.legend import LandClass, Legend

@@ -9,7 +9,7 @@ from rsclassify.engine.encoding import confidence, count_labels, encode, look_up
 from rsclassify.engine.majority import vote
 from rsclassify.engine.smoothing import BYTES_A_CLASS, HALO, smooth
 from rsclassify.engine.spots import Spots
-from rsclassify.geo.writer import Content
+from rsclassify.geo.geotiffs import Content
 from rsclassify.hashing import draw_at
 from rsclassify.models.decision import Belief, Decision, Verdict
 from rsclassify.models.pixels import Pixels

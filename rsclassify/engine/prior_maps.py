@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.errors import InputError, OptionError, listing, warn
+from rsclassify.errors import InputError, listing, warn
 from rsclassify.geo.alignment import placed
 from rsclassify.geo.decoding import valid_values
 from rsclassify.geo.layers import Layer, named_layers
@@ -17,17 +17,6 @@ from rsclassify.kernels.loading import kernel
 from rsclassify.legend import Legend
 from rsclassify.models.pixels import pad
 from rsclassify.models.stakes import is_raster, prior_shares
-from rsclassify.options import Deciding
-
-
-def prior_raster(deciding: Deciding, stored: str | None = None) -> Any:
-    """The raster of priors that is in force, if any: the one given, or else the one `stored` in a model."""
-    priors = stored if deciding.priors is None and not deciding.likelihood_ratio else deciding.priors
-    if is_raster(priors):
-        return priors
-    if "prior_mix" in deciding.changed():
-        raise OptionError("--prior-mix is for a raster of priors. Give one with --priors, or drop it.")
-    return None
 
 
 def check_prior_raster(priors: Any) -> None:

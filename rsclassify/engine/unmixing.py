@@ -14,10 +14,11 @@ from rsclassify.engine.spots import Spots
 from rsclassify.engine.sweeping import sweep
 from rsclassify.errors import warn
 from rsclassify.geo.datasets import open_dataset
+from rsclassify.geo.geotiffs import Content
 from rsclassify.geo.reader import Reader
 from rsclassify.geo.scene import Scene
 from rsclassify.geo.windows import plan_windows
-from rsclassify.geo.writer import Content, Destination, Packed, writing
+from rsclassify.geo.writer import Destination, Packed, writing
 from rsclassify.hashing import draw_at
 from rsclassify.models.endmembers import Endmembers
 from rsclassify.models.model import Model

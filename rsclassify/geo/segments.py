@@ -7,9 +7,11 @@ takes no tile that a worker thread or another machine has already compressed.
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import deflate
 import numpy as np
 from isal import isal_zlib
 from rasterio.windows import Window
@@ -38,15 +40,42 @@ def compress(array: np.ndarray, window: Window, tile: tuple[int, int]) -> list[S
     return segments
 
 
-def read_segments(path: Path, window: Window) -> Iterator[Segment]:
-    """Those of a file, placed as in a larger raster of which it is the `window`."""
-    with TiffFile(path) as file:
-        page = file.pages.first
-        first_row, first_column = _corner(window, (page.tilelength, page.tilewidth))
-        places = np.ndindex(_layout(page))
-        for (band, row, column), offset, size in zip(places, page.dataoffsets, page.databytecounts, strict=True):
-            file.filehandle.seek(offset)
-            yield Segment(band, first_row + row, first_column + column, file.filehandle.read(size))
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """Those of a finished file of ours. Any thread may read them."""
+
+    path: Path
+    shape: tuple[int, int]
+    tile: tuple[int, int]
+    dtype: Any
+    spans: np.ndarray  # (bands, rows, columns, 2): where each is in the file, and its size
+
+    @classmethod
+    def of(cls, path: Path) -> "Tiles":
+        with TiffFile(path) as file:
+            page = file.pages.first
+            spans = np.column_stack([page.dataoffsets, page.databytecounts]).reshape(*_layout(page), 2)
+            return cls(path, (page.imagelength, page.imagewidth), (page.tilelength, page.tilewidth), page.dtype, spans)
+
+    def segments(self, window: Window | None = None) -> Iterator[Segment]:
+        """All, in the order of the index. They are placed as in a larger raster of which this is the `window`."""
+        first_row, first_column = _corner(window, self.tile) if window else (0, 0)
+        with open(self.path, "rb") as file:
+            for band, row, column in np.ndindex(self.spans.shape[:3]):
+                yield Segment(band, first_row + row, first_column + column, _data(file, *self.spans[band, row, column]))
+
+    def read(self, band: int, window: Window) -> np.ndarray:
+        """(rows, columns) of one band. The window starts within the raster, and is cut at its edges."""
+        (rows, columns), (top, left) = self.tile, (window.row_off, window.col_off)
+        bottom, right = np.minimum((top + window.height, left + window.width), self.shape)
+        spans = self.spans[band, top // rows : -(-bottom // rows), left // columns : -(-right // columns)]
+        whole = np.empty((len(spans), rows, spans.shape[1], columns), self.dtype)
+        with open(self.path, "rb") as file:
+            for row, column in np.ndindex(spans.shape[:2]):
+                data = deflate.zlib_decompress(_data(file, *spans[row, column]), rows * columns * whole.itemsize)
+                whole[row, :, column] = np.frombuffer(data, self.dtype).reshape(self.tile)
+        image = whole.reshape(len(spans) * rows, -1)[top % rows :, left % columns :]
+        return np.ascontiguousarray(image[: bottom - top, : right - left])
 
 
 @contextmanager
@@ -65,6 +94,11 @@ def appending(path: Path) -> Iterator[Callable[[Segment], None]]:
         yield append
         for tag, values in (("TileOffsets", offsets), ("TileByteCounts", sizes)):
             page.tags[tag].overwrite(values.ravel().tolist(), dtype="Q" if file.is_bigtiff else "I")
+
+
+def _data(file: Any, offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
 
 
 def _corner(window: Window, tile: tuple[int, int]) -> tuple[int, int]:

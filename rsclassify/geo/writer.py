@@ -9,41 +9,21 @@ from typing import Any
 
 import numpy as np
 import rasterio
-import rasterio.shutil
-from rasterio.enums import Resampling
 from rasterio.windows import Window
 
 from rsclassify import __version__
-from rsclassify.colours import to_rgb
-from rsclassify.errors import InputError, OutputError
-from rsclassify.geo.datasets import GDAL_ERRORS, open_dataset, pixel_space_allowed, read_tags, small_block_cache
+from rsclassify.errors import OutputError
+from rsclassify.geo.datasets import GDAL_ERRORS, read_tags
+from rsclassify.geo.geotiffs import Content, create_frame, is_whole, updating
 from rsclassify.geo.grid import Grid
 from rsclassify.geo.segments import Segment, appending, compress
 from rsclassify.geo.styles import check_style, is_our_style, write_class_styles, write_ramp_style
-from rsclassify.legend import LandClass
 from rsclassify.options import Saving
 from rsclassify.staging import PathLike, check_outputs, staged
 
-_COG_TILE = 512
 COMPANIONS = ("posterior", "confidence", "risk", "angle")
 Packed = Mapping[str, Iterable[Segment]]  # by raster
 Tags = tuple[str | None, dict[str, str]]  # a domain, and what is in it
-
-
-@dataclass(frozen=True)
-class Content:
-    """What one output raster holds."""
-
-    bands: tuple[str, ...]
-    dtype: str
-    nodata: float
-    scale: float = 1.0
-    classes: tuple[LandClass, ...] = ()  # of a map, all that it can show
-    high: float = 1.0  # of any other raster, where its colour ramp ends
-
-    @property
-    def pixel_bytes(self) -> int:
-        return len(self.bands) * np.dtype(self.dtype).itemsize
 
 
 @dataclass(frozen=True)
@@ -119,59 +99,28 @@ def writing(
         try:
             with rasterio.Env():
                 for name, path in paths.items():
-                    _create(path, grid, contents[name], tile)
+                    create_frame(path, grid, contents[name], tile)
                 with ExitStack() as files:
                     writer = Writer({name: files.enter_context(appending(paths[name])) for name in paths}, tile)
                     writer.tag({"version": __version__, **destination.tags})
                     yield writer
                 for name, path in paths.items():
-                    _finish(path, contents[name], writer.tags[name], destination.saving.cog, workers)
+                    _finish(path, grid, contents[name], writer.tags[name], destination.saving.cog, workers)
         except GDAL_ERRORS as error:
             raise OSError(errno.EIO, f"GDAL failed ({error.__cause__ or error})") from error
         for ending, data in destination.attachments.items():
             (folder / destination.attachment(ending).name).write_bytes(data)
 
 
-def _create(path: Path, grid: Grid, content: Content, tile: tuple[int, int]) -> None:
-    """All but the tiles and the tags."""
-    large = grid.width * grid.height * content.pixel_bytes > 3.5e9  # compression turns GDAL's own test off
-    with pixel_space_allowed():
-        dataset = rasterio.open(
-            path,
-            "w",
-            driver="GTiff",
-            width=grid.width,
-            height=grid.height,
-            count=len(content.bands),
-            dtype=content.dtype,
-            nodata=content.nodata,
-            crs=grid.crs,
-            transform=grid.transform if grid.georeferenced else None,
-            tiled=True,
-            blockysize=tile[0],
-            blockxsize=tile[1],
-            interleave="band",
-            compress="deflate",
-            sparse_ok=True,
-            bigtiff="yes" if large else "no",
-            **({} if content.classes else {"photometric": "minisblack"}),
-        )
-    with dataset:
-        dataset.descriptions = content.bands
-        if content.scale != 1:
-            dataset.scales = [content.scale] * dataset.count
-        if content.classes and content.dtype in ("uint8", "uint16"):
-            dataset.write_colormap(1, {entry.code: (*to_rgb(entry.colour), 255) for entry in content.classes})
-    _updating(path).close()  # fails if a full disk has cut it short
-
-
-def _finish(path: Path, content: Content, tags: Iterable[Tags], cog: bool, workers: int) -> None:
-    with _updating(path) as dataset:
+def _finish(path: Path, grid: Grid, content: Content, tags: Iterable[Tags], cog: bool, workers: int) -> None:
+    with updating(path) as dataset:
         for domain, texts in tags:
             dataset.update_tags(ns=domain, **texts)
     _verify(path)
     if cog:
-        _make_cog(path, Resampling.mode if content.classes else Resampling.average, workers)
+        from rsclassify.geo.cog import make_cog
+
+        make_cog(path.rename(path.parent.parent / "plain.tif"), path, grid, content, workers)
         _verify(path)
     if content.classes:
         write_class_styles(path, content.classes)
@@ -179,50 +128,9 @@ def _finish(path: Path, content: Content, tags: Iterable[Tags], cog: bool, worke
         write_ramp_style(path, content.high)
 
 
-def _make_cog(path: Path, resampling: Resampling, workers: int) -> None:
-    """The COG driver would make the overviews of all bands at once, which takes a gigabyte or is many times slower."""
-    plain = path.rename(path.parent.parent / "plain.tif")
-    with small_block_cache(8 << 20), rasterio.Env(GDAL_NUM_THREADS=workers, ZLEVEL_OVERVIEW=1):
-        with _updating(plain) as source:
-            if factors := [2**level for level in range(1, 24) if max(source.shape) > _COG_TILE * 2 ** (level - 1)]:
-                source.build_overviews(factors, resampling)
-        _verify(plain)
-        options = {"compress": "deflate", "level": 1, "bigtiff": "if_safer", "num_threads": workers}
-        with open_dataset(str(plain)) as source:
-            rasterio.shutil.copy(source, path, driver="COG", blocksize=_COG_TILE, copy_src_mdd="yes", **options)
-    plain.unlink()
-
-
-def _updating(path: Path) -> Any:
-    with pixel_space_allowed():
-        return rasterio.open(path, "r+", driver="GTiff")
-
-
 def _verify(path: Path) -> None:
     if not is_whole(path):
         raise OSError(errno.ENOSPC, "it was left incomplete")
-
-
-def is_whole(path: Path) -> bool:
-    """On a full disk GDAL can close a file without complaint, and leave tiles or tags missing, cut or overlaid."""
-    try:
-        with open_dataset(str(path)) as dataset:
-            rows, columns = dataset.block_shapes[0]
-            tiles = list(np.ndindex(-(-dataset.width // columns), -(-dataset.height // rows)))
-            spans = {
-                tuple(
-                    int(dataset.get_tag_item(f"BLOCK_{item}_{x}_{y}", "TIFF", band) or 0) for item in ("OFFSET", "SIZE")
-                )
-                for band in dataset.indexes
-                for x, y in tiles
-            }
-            starts, sizes = np.array(sorted(spans)).T
-            whole = starts[0] > 0 and sizes.all() and (starts + sizes <= [*starts[1:], path.stat().st_size]).all()
-            whole = whole and "RSCLASSIFY_VERSION" in dataset.tags()
-            dataset.read(dataset.count, window=Window(dataset.width - 1, dataset.height - 1, 1, 1))
-    except (InputError, *GDAL_ERRORS):
-        return False
-    return bool(whole)
 
 
 def _is_our_raster(path: Path) -> bool:

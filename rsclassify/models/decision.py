@@ -14,7 +14,7 @@ from rsclassify.legend import Legend
 from rsclassify.models.classifier import Reach
 from rsclassify.models.pixels import Pixels, pad
 from rsclassify.models.ranking import log_odds, normalise, rank, rank_roughly
-from rsclassify.models.stakes import class_priors, is_raster, loss_matrix
+from rsclassify.models.stakes import class_priors, is_raster, loss_matrix, prior_raster
 from rsclassify.models.tempering import Doubt
 from rsclassify.options import Deciding
 from rsclassify.rules import check_rules
@@ -191,7 +191,7 @@ class Decision:
         return winners
 
     def _pixels(self, spectra: np.ndarray) -> tuple[Pixels, np.ndarray]:
-        if is_raster(self.rules.priors) or (self.model.prior_raster and self.rules.priors is None):
+        if prior_raster(self.rules, self.model.prior_raster) is not None:
             raise OptionError("A prior raster needs a scene to lie on. Use classify, or give priors='equal'.")
         if self.rules.smooth or self.rules.majority:
             raise OptionError("Spatial context needs a scene. Use classify, or leave out smooth and majority.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from rsclassify.errors import InputError, OptionError, listing, shown
 from rsclassify.legend import Legend
-from rsclassify.options import InMemory, number
+from rsclassify.options import Deciding, InMemory, number
 from rsclassify.spreadsheets import Row, Sheet, as_number, read_sheet
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -20,6 +20,16 @@ def is_raster(priors: Any) -> bool:
     if not isinstance(priors, str | os.PathLike):
         return isinstance(priors, InMemory)
     return priors not in ("equal", "sample") and Path(priors).suffix.lower() not in _TABLE_SUFFIXES
+
+
+def prior_raster(deciding: Deciding, stored: str | None = None) -> Any:
+    """The raster of priors that is in force, if any: the one given, or else the one `stored` in a model."""
+    priors = stored if deciding.priors is None and not deciding.likelihood_ratio else deciding.priors
+    if is_raster(priors):
+        return priors
+    if "prior_mix" in deciding.changed():
+        raise OptionError("--prior-mix is for a raster of priors. Give one with --priors, or drop it.")
+    return None
 
 
 def lasting_path(raster: Any) -> str:

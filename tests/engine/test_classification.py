@@ -14,7 +14,7 @@ from rasterio.env import get_gdal_config
 from threadpoolctl import threadpool_info
 
 import rsclassify as rs
-from rsclassify.geo import writer
+from rsclassify.geo.geotiffs import Content, create_frame
 from tests.builders import (
     CRS,
     ROOT,
@@ -128,10 +128,10 @@ def test_a_crs_that_geotiff_cannot_hold_is_kept(cog, tmp_path):
 
 
 def test_an_output_that_could_pass_four_gigabytes_is_a_bigtiff(tmp_path):
-    content = writer.Content(tuple("abcdefghijkl"), "uint16", 65535)
+    content = Content(tuple("abcdefghijkl"), "uint16", 65535)
     for side, magic in ((1000, 42), (14000, 43)):
         grid = rs.open_scene(SENTINEL2 / "scene.tif").grid.crop(rasterio.windows.Window(0, 0, side, side))
-        writer._create(tmp_path / f"{side}.tif", grid, content, (512, 512))
+        create_frame(tmp_path / f"{side}.tif", grid, content, (512, 512))
         assert (tmp_path / f"{side}.tif").read_bytes()[2] == magic
 
 

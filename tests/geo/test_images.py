@@ -1,8 +1,6 @@
 """Images as people bring them."""
 
-import http.server
 import re
-import threading
 import zipfile
 from collections import Counter
 
@@ -385,41 +383,6 @@ def test_an_area_crops_the_map_but_not_the_training(small, tmp_path):
     assert "outside the image" in refusal("info", small.image, "--aoi", "0,0,1,1")
     with pytest.raises(rs.OptionError, match="training uses the whole scene"):
         rs.train(small.image, small.training, aoi=aoi)
-
-
-@pytest.fixture
-def server(tmp_path):
-    """Serves the test's folder by ranges, and fails for the second half of any file whose name starts with 'flaky'."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            path = tmp_path / self.path.partition("?")[0].lstrip("/")
-            if not path.is_file():
-                return self.send_error(404)
-            content = path.read_bytes()
-            first, last = map(int, re.findall(r"\d+", self.headers.get("Range", f"0-{len(content)}")))
-            if path.name.startswith("flaky") and first > len(content) * 0.6:
-                return self.send_error(500)
-            part = content[first : last + 1]
-            self.send_response(206 if "Range" in self.headers else 200)
-            self.send_header("Content-Length", str(len(part)))
-            self.send_header("Content-Range", f"bytes {first}-{first + len(part) - 1}/{len(content)}")
-            self.end_headers()
-            if self.command == "GET":
-                sent.append(len(part))
-                self.wfile.write(part)
-            return None
-
-        do_HEAD = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    sent = []
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{running.server_port}", sent
-        running.shutdown()
 
 
 def test_a_remote_raster_is_read_by_ranges_and_its_signature_kept_out_of_the_outputs(server, small, tmp_path):

@@ -1,5 +1,7 @@
 """The decision rules, against theory on simulated Gaussians."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import rasterio
@@ -224,6 +226,13 @@ def test_a_faulty_table_is_refused_with_its_cause(option, table, cause, small, t
 )
 def test_a_meaningless_combination_is_refused_before_any_work(options, reason, tmp_path):
     assert reason in refusal("map", "absent.tif", "-t", "absent.gpkg", "-o", tmp_path / "map.tif", *options.split())
+
+
+def test_a_likelihood_ratio_takes_the_place_of_a_stored_prior_raster():
+    model = rs.fit(*two_classes(50, 0))
+    pixels = two_classes(50, 1)[0]
+    stored = replace(model, prior_raster="priors.tif")
+    assert np.array_equal(stored.predict(pixels, likelihood_ratio=2), model.predict(pixels, likelihood_ratio=2))
 
 
 def test_a_likelihood_ratio_needs_two_classes(small):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.bands import Band
+from rsclassify.bands import Band, measured_bands
 from rsclassify.errors import InputError
 from rsclassify.kernels.lanes import LANES, like, load, store, where
 from rsclassify.kernels.loading import kernel
@@ -113,7 +113,7 @@ def choose(samples: Samples, fitting: Fitting) -> Recipe:
 
 def _build(samples: Samples) -> BinaryFeatures:
     values = np.asfortranarray(samples.values)
-    measured = [index for index, band in enumerate(samples.bands) if not band.categorical]
+    measured = measured_bands(samples.bands)
     spectral = [band for band in measured if not np.isin(values[:, band], (0, 1)).all()]
     questions = [(band, _NONE, edge) for band in measured for edge in bin_edges(samples, band, _LEVELS)]
     answers = [values[:, band] > edge for band, _, edge in questions]
