@@ -1,6 +1,5 @@
 """The steps in one call: from imagery and training areas to a model, or on to a map."""
 
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,8 @@ from rsclassify.errors import InputError, OptionError, warn, warnings_to
 from rsclassify.geo.maps import ClassMap
 from rsclassify.geo.opening import as_scene
 from rsclassify.geo.references import References
-from rsclassify.geo.scene import Scene
+from rsclassify.geo.scene import Scene, spooled
 from rsclassify.geo.sources import as_list, find_sources, lie_apart
-from rsclassify.geo.spooling import Spool
 from rsclassify.geo.writer import Destination
 from rsclassify.models.fitting import fit
 from rsclassify.models.methods.spectral_angle import angles_to
@@ -80,10 +78,8 @@ def train_and_map(
     scene = as_scene(image, options)
     destination = replace(destination, inputs=(training, *options.values(), *scene.files))
     destination.check(output_names(fitting.method, wanted))
-    with closing(Spool()) as spool, single_threaded_blas():  # once, rather than at each step
-        scene = replace(scene, spool=spool)
+    with spooled(scene) as scene, single_threaded_blas():  # once, rather than at each step
         model = _train([scene], training, progress, options)
-        spool.filling = False
         destination = replace(destination, attachments={MODEL_ENDING: model.json})
         job = Job.of(scene, model, deciding, wanted)
         return model, job.run(destination, Resources.of(Running.pick(options)), progress)

@@ -19,7 +19,7 @@ from rsclassify.geo.grid import grown, within
 from rsclassify.geo.maps import Census, ClassMap
 from rsclassify.geo.opening import as_scene
 from rsclassify.geo.reader import Reader
-from rsclassify.geo.scene import Scene
+from rsclassify.geo.scene import Scene, spooled
 from rsclassify.geo.windows import Plan, plan_windows
 from rsclassify.geo.writer import Destination, Writer, writing
 from rsclassify.hashing import digest
@@ -49,7 +49,8 @@ def classify(
     scene = as_scene(scene, options)
     destination = replace(destination, inputs=(*destination.inputs, *scene.files, model.prior_raster))
     destination.check(output_names(model.method, wanted))
-    return Job.of(scene, model, deciding, wanted).vetted(resources).run(destination, resources, progress)
+    with spooled(scene) as scene:
+        return Job.of(scene, model, deciding, wanted).vetted(resources).run(destination, resources, progress)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,8 @@ class Job:
 
         tally, removed = np.zeros((2, len(self.painter.decision.values))), Counter[str]()
         with ExitStack() as stack:
-            reader = stack.enter_context(Reader(self.scene, resources.cache))
+            scene = stack.enter_context(spooled(self.scene, last_pass=True))
+            reader = stack.enter_context(Reader(scene, resources.cache))
             priors = (
                 stack.enter_context(Reader(self.prior_map.scene, resources.memory // 8)) if self.prior_map else None
             )

@@ -142,8 +142,13 @@ class Decoder:
         )
 
     def _claim(self, cache: ChunkCache, chunk: Window) -> Future[Patch]:
+        def decode() -> Patch:
+            if self._spool:
+                self._spool.count_shared(key)
+            return self.decode(chunk)
+
         key = id(self), chunk.row_off, chunk.col_off
-        return cache.claim(key, chunk.height * chunk.width * self.pixel_bytes, lambda: self.decode(chunk))
+        return cache.claim(key, chunk.height * chunk.width * self.pixel_bytes, decode)
 
     def _assemble(self, window: Window, claims: list[tuple[Window, Future[Patch]]]) -> Patch:
         values = np.empty((len(self.layers), window.height, window.width), self.dtype)

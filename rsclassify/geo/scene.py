@@ -3,7 +3,8 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -40,7 +41,7 @@ class Scene(Result):
     area: Outlines | None = None  # polygons outside which nothing is mapped
     reading: Reading = Reading()
     files: tuple[str, ...] = ()  # every file that the scene depends on
-    spool: Spool | None = None  # only within one call that both trains and classifies
+    spool: Spool | None = None  # only within `spooled`
 
     @cached_property
     def grid(self) -> Grid:
@@ -164,3 +165,13 @@ def _row(layer: Layer) -> list[Any]:
     storage = [layer.raster.grid.resolution[0], layer.dtype, layer.scale, layer.offset, band.units or ""]
     nodata = ", ".join(f"{value:g}" for value in layer.nodata)
     return [layer.number or "", band.label, role, band.wavelength or "", *storage, nodata]
+
+
+@contextmanager
+def spooled(scene: Scene, last_pass: bool = False) -> Iterator[Scene]:
+    """With a spool, which keeps every block that is decoded before the `last_pass`."""
+    with ExitStack() as stack:
+        spool = scene.spool or stack.enter_context(closing(Spool()))
+        if last_pass:
+            spool.begin_last_pass()
+        yield replace(scene, spool=spool)

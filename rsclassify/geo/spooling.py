@@ -1,4 +1,4 @@
-"""What training has decoded, held in nameless temporary files so that classification need not decode it again."""
+"""Decoded blocks that will be wanted again, such as those of training, held in nameless temporary files."""
 
 import shutil
 import tempfile
@@ -13,13 +13,16 @@ from rsclassify.pool import memory_limit
 
 _MOST_BYTES = 2 << 30  # a whole Sentinel-2 product
 _SHARE_OF_FREE_SPACE = 0.1
+_TOLERATED_REPEATS = 0.2  # for each block: fewer cost less than keeping them all
 
 
 class Spool:
     """Safe to share between threads. What finds no room is simply not kept."""
 
     def __init__(self) -> None:
-        self.filling = True
+        self._keeping_all = True
+        self._shared: set[Hashable] = set()
+        self._repeats = 0
         self._room = 0.0
         with suppress(OSError):
             # A temporary folder may be held in memory, which counts towards a container's limit.
@@ -27,6 +30,19 @@ class Spool:
             self._room = min(_MOST_BYTES, _SHARE_OF_FREE_SPACE * free)
         self._files: dict[int, tuple[Any, threading.Lock]] = {}  # one for each thread that fills it
         self._places: dict[Hashable, tuple[int, int, tuple[int, ...], np.dtype]] = {}
+
+    @property
+    def filling(self) -> bool:
+        """In the last pass, only while memory is too small for the blocks that windows share, so that they recur."""
+        return self._keeping_all or self._repeats > _TOLERATED_REPEATS * len(self._shared)
+
+    def begin_last_pass(self) -> None:
+        self._keeping_all, self._shared, self._repeats = False, set(), 0
+
+    def count_shared(self, key: Hashable) -> None:
+        """A block that windows share was not in memory."""
+        self._repeats += key in self._shared
+        self._shared.add(key)
 
     def close(self) -> None:
         for file, _ in self._files.values():

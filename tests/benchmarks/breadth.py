@@ -1,7 +1,7 @@
 """Time every method and decision rule on many kinds of input: python -m tests.benchmarks.breadth
 
 The layouts of a file are left to `variety`, since one reader serves every method. All have default settings and write
-posteriors. A scene is classified from its top down until that takes a second, or to its end.
+posteriors. The slow methods classify only a corner of each scene.
 """
 
 import argparse
@@ -9,7 +9,10 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import cache
 from pathlib import Path
+
+import rasterio
 
 import rsclassify as rs
 from rsclassify.options import METHODS
@@ -35,6 +38,7 @@ COLUMNS = {
     "50,000": "50,000 polygons",
     "10 Mpx of training": "10 million training pixels",
 }
+SLOW = ("knn", "parzen", "svm", "random-forest")
 RULES = {
     "--no-posteriors": {"posteriors": False},
     "--priors sample": {"priors": "sample"},
@@ -48,18 +52,22 @@ RULES = {
 }
 
 
-def seconds_a_megapixel(scene, model, work, **options):
-    """The first, short run only loads the kernels."""
-    grid, rows, seconds = scene.grid, 16, None
-    while True:
-        box = (*grid.transform @ (0, rows), *grid.transform @ (grid.width, 0))
-        part = rs.open_scene(scene.files[0], aoi=box)
+def seconds_a_megapixel(image, model, work, **options):
+    """Of the second run, on a part of the image if the method is slow. The first, on a corner, loads the kernels."""
+    for side in (128, 512 if model.method in SLOW else None):
+        scene = rs.open_scene(corner(image, side, work) if side else image)
         start = time.perf_counter()
-        rs.classify(part, model, work / "map.tif", overwrite=True, **options)
-        warm, seconds = seconds is not None, time.perf_counter() - start
-        if warm and (seconds > 1 or rows == grid.height):
-            return seconds / (rows * grid.width / 1e6)
-        rows = min(rows * 2 ** max(int(1.5 / seconds).bit_length(), 1), grid.height)
+        rs.classify(scene, model, work / "map.tif", overwrite=True, **options)
+    return (time.perf_counter() - start) / (scene.grid.width * scene.grid.height / 1e6)
+
+
+@cache
+def corner(image, side, work):
+    with rasterio.open(image) as whole:
+        profile = whole.profile | {"width": side, "height": side, "tiled": False, "blockysize": 16}
+        with rasterio.open(work / f"{side}.tif", "w", **profile, photometric="minisblack") as part:
+            part.write(whole.read(window=((0, side), (0, side))))
+    return work / f"{side}.tif"
 
 
 def time_case(folder, methods, work):
@@ -71,10 +79,10 @@ def time_case(folder, methods, work):
     for method in methods:
         command = ["train", image, "-t", folder / "training.gpkg", "-o", saved, "--overwrite", "--method", method]
         trained, model = measure([sys.executable, "-m", "rsclassify", *command]), rs.load_model(saved)
-        yield f"`{method}`", trained, seconds_a_megapixel(scene, model, work)
+        yield f"`{method}`", trained, seconds_a_megapixel(image, model, work)
         for name, rule in RULES.items() if method == "ml" else ():
             options = {"loss": write_loss(work, model.legend.codes)} if "loss" in rule else rule
-            yield f"`ml {name}`", None, seconds_a_megapixel(scene, model, work, **options)
+            yield f"`ml {name}`", None, seconds_a_megapixel(image, model, work, **options)
 
 
 def main():

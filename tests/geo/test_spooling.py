@@ -1,4 +1,4 @@
-"""`map` decodes once what training and classification both read, and gives the same map where it cannot keep it."""
+"""What several passes or windows read is decoded once, and the map is the same where it cannot be kept."""
 
 import tempfile
 from collections import Counter
@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 
 import rsclassify as rs
+from rsclassify.engine.classification import Job
 from rsclassify.geo import spooling
 from rsclassify.geo.decoding import Decoder
+from rsclassify.geo.writer import Destination
+from rsclassify.options import Deciding, Writing
+from rsclassify.pool import Resources
 from tests.builders import read_raster, stripes, write_raster
 
 SIDE = 700
@@ -63,3 +67,25 @@ def test_what_cannot_be_kept_is_decoded_again(lack, decodings, tmp_path, monkeyp
     cover = rs.map_scene(scene, labels, tmp_path / "map.tif")
     assert np.array_equal(read_raster(cover.companion("posterior")), expected)
     assert decodings.total() > SIDE**2
+
+
+def test_classify_decodes_once_what_it_has_checked(decodings, tmp_path):
+    scene, labels, expected = prepare(tmp_path, tiles(256))
+    model = rs.train(scene, labels)
+    decodings.clear()
+    cover = rs.classify(scene, model, tmp_path / "map.tif", workers=1)
+    assert np.array_equal(read_raster(cover.companion("posterior")), expected)
+    assert decodings.total() == SIDE**2
+
+
+def test_shared_blocks_that_memory_cannot_hold_are_not_decoded_for_each_window(decodings, tmp_path, monkeypatch):
+    scene, labels, _ = prepare(tmp_path, tiles(256))
+    job = Job.of(scene, rs.train(scene, labels), Deciding(majority=True), Writing())
+    decoded = []
+    for tolerated in (np.inf, spooling._TOLERATED_REPEATS):
+        monkeypatch.setattr(spooling, "_TOLERATED_REPEATS", tolerated)
+        decodings.clear()
+        job.run(Destination(tmp_path / f"{tolerated}.tif", Writing()), Resources(1, 1 << 20))
+        decoded.append(decodings.total() / SIDE**2)
+    assert decoded[0] > 4 and decoded[1] < 1.5
+    assert np.array_equal(*(read_raster(tmp_path / f"{name}.tif") for name in (np.inf, tolerated)))
