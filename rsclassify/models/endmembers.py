@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from rsclassify.errors import InputError, listing, plural
-from rsclassify.kernels.lanes import LANES, store
+from rsclassify.kernels.lanes import LANES, anywhere, fma, like, load, maximum, minimum, sqrt, store, where
 from rsclassify.kernels.loading import kernel
 from rsclassify.legend import Legend
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.classifier import require
-from rsclassify.models.pixels import Pixels, fill_strip, squared_length
+from rsclassify.models.pixels import Pixels, aligned, fill_strip, squared_length
 
 _FLAT = 1e-5  # the endmembers' least extent, as a share of their greatest, below which one is a mixture of others
 _ROUNDING = 1e-14
+_OUTSIDE = 1.0  # the negative fractions of a pixel that is far outside the simplex add up to more
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,9 @@ class Endmembers:
         centre, size, products, gram = self._terms
         require(len(pixels.stored) == len(centre), "a value for each band")
         out = pixels.results(len(gram) + 1)
-        room = np.empty(len(gram), np.uint64), *np.empty((3, len(gram))), np.empty((len(gram) + 2, len(gram)))
+        classes = len(gram)
+        sizes = classes, 2 * classes, classes, classes, (classes + 2) * classes
+        room = np.empty(classes, np.int64), *(aligned((rows, LANES), np.float64) for rows in sizes)
         _unmix(pixels.source(centre, size), pixels.strip(), products.terms, gram, room, out)
         out[-1] = size * np.sqrt(out[-1].clip(0) / len(centre))
         return out
@@ -49,12 +52,16 @@ class Endmembers:
     def _terms(self) -> tuple[np.ndarray, float, Affine, np.ndarray]:
         """Since fractions sum to one, neither moving the origin nor adding 1 to the Gram matrix changes them.
 
-        The first keeps the matrix well conditioned, and the second makes it positive definite.
+        The first keeps the matrix well conditioned, and the second makes it positive definite. The map gives a pixel's
+        products with the endmembers, and then its best fractions of any sign.
         """
         centre = self.spectra.mean(axis=0)
         size = float(np.linalg.norm(self.spectra - centre, axis=1).mean())
         spectra = (self.spectra - centre) / size
-        return centre, size, Affine(spectra, np.zeros(len(spectra))), spectra @ spectra.T + 1
+        gram = spectra @ spectra.T + 1
+        unbounded = np.linalg.solve(gram, spectra)
+        shifts = np.repeat([0, 1 / len(gram)], len(gram))
+        return centre, size, Affine(np.vstack([spectra, unbounded]), shifts), gram
 
 
 def check_count(endmembers: int, bands: int) -> None:
@@ -67,103 +74,125 @@ def check_count(endmembers: int, bands: int) -> None:
 
 @kernel
 def _unmix(source: Any, strip: Any, terms: Any, gram: Any, room: Any, out: Any) -> None:
-    """The last row gets the squared length of the residual."""
+    """An active-set method, for a strip of pixels in step. The last row gets the squared length of the residual.
+
+    A pixel that is finished is unchanged by further rounds.
+    """
     classes, count = len(gram), out.shape[1]
-    members, products, fractions, trial, factor = room
+    used, members, products, fractions, trial, factor = room
     for first in range(0, count, LANES):
         fill_strip(source, first, strip)
-        transform(terms, strip, out, first)
-        store(out, classes * count + first, squared_length(strip) - 1)
-        for pixel in range(first, first + LANES):
+        transform(terms, strip, products, 0)
+        _start(gram, products, members, fractions)
+        multiplier = like(out, 0)
+        for _ in range(10 * classes):  # only rounding could make it go round in circles
+            size = 0
             for k in range(classes):
-                products[k], out[k, pixel] = out[k, pixel], 0
-            size, multiplier = _search(gram, products, members, fractions, factor, trial)
-            out[classes, pixel] -= multiplier
-            for place in range(size):
-                out[members[place], pixel] = fractions[place]
-                out[classes, pixel] -= fractions[place] * products[members[place]]
+                used[size] = k
+                size += anywhere(load(members, k * LANES) > 0)
+            multiplier = _solve(gram, products, members, used[:size], factor, trial)
+            arrived = _advance(members, used[:size], fractions, trial)
+            if not (
+                _admit(gram, products, members, used[:size], fractions, multiplier, arrived) or anywhere(arrived < 1)
+            ):
+                break
+        residual = squared_length(strip) - 1 - multiplier
+        for k in range(classes):
+            store(out, k * count + first, load(fractions, k * LANES))
+            residual -= load(fractions, k * LANES) * load(products, k * LANES)
+        store(out, classes * count + first, residual)
 
 
-def _search(gram: Any, products: Any, members: Any, fractions: Any, factor: Any, trial: Any) -> tuple[int, float]:
-    """An active-set method. From the nearest endmember, admit the one that helps most, until none would.
+def _start(gram: Any, products: Any, members: Any, fractions: Any) -> None:
+    """From the endmembers whose unbounded fractions are positive, or far outside their simplex from the nearest.
 
-    Fills the leading `members` and their `fractions`. Returns their number, and the multiplier of the sum to one.
+    While all fractions are zero, each round drops every member that would be negative.
     """
-    nearest = 0
+    least, nearest, negative = like(members, np.inf), like(members, 0), like(members, 0)
     for k in range(len(gram)):
-        if gram[k, k] - 2 * products[k] < gram[nearest, nearest] - 2 * products[nearest]:
-            nearest = k
-    members[0], fractions[0], size, factored = nearest, 1.0, 1, 0
-    multiplier = products[nearest] - gram[nearest, nearest]
-    for _ in range(10 * len(gram)):  # only rounding could make it go round in circles
-        newcomer = _most_helpful(gram, products, members, fractions, size, multiplier) if size < len(gram) else -1
-        if newcomer < 0:
-            break
-        members[size], fractions[size], size = newcomer, 0.0, size + 1
-        while factored < size:
-            multiplier = _solve(gram, products, members, factored, size, factor, trial)
-            size, factored = _advance(members, fractions, trial, size)
-    return size, multiplier
-
-
-def _most_helpful(gram: Any, products: Any, members: Any, fractions: Any, size: int, multiplier: float) -> int:
-    best, steepest = -1, _ROUNDING * len(gram) * (1 + abs(multiplier))
+        distance = fma(load(products, k * LANES), -2, gram[k, k])
+        nearest, least = where(distance < least, k, nearest), minimum(distance, least)
+        negative += minimum(load(products, (len(gram) + k) * LANES), 0)
     for k in range(len(gram)):
-        slope, outside = products[k] - multiplier, True
-        for place in range(size):
-            slope -= gram[k, members[place]] * fractions[place]
-            outside &= members[place] != np.uint64(k)
-        better = outside & (slope > steepest)
-        best, steepest = k if better else best, slope if better else steepest
-    return best
+        positive = where(load(products, (len(gram) + k) * LANES) > 0, like(members, 1), 0)
+        store(members, k * LANES, where(negative > -_OUTSIDE, positive, where(nearest == k, like(members, 1), 0)))
+        store(fractions, k * LANES, like(members, 0))
 
 
-def _solve(gram: Any, products: Any, members: Any, factored: int, size: int, factor: Any, trial: Any) -> float:
-    """The members' best fractions of any sign, into `trial`. Returns the multiplier.
+def _solve(gram: Any, products: Any, members: Any, used: Any, factor: Any, trial: Any) -> Any:
+    """The members' best fractions of any sign, into `trial`. Returns the multiplier of their sum to one.
 
-    `factor` holds the Cholesky factor of their Gram matrix with its diagonal inverted, of which the first `factored`
-    rows still stand. Its last two rows are the forward solutions for their products and for ones.
+    `factor` gets the Cholesky factor of the Gram matrix of the endmembers `used` in the strip, with its diagonal
+    inverted, and zeros in the columns of those that are no members for a pixel. Two rows more are the forward solutions
+    for the products and for ones.
     """
-    own, ones = len(gram), len(gram) + 1
-    for i in range(factored, size):
-        diagonal, product, one = gram[members[i], members[i]], products[members[i]], 1.0
-        for j in range(i):
-            entry = gram[members[i], members[j]]
-            for k in range(j):
-                entry -= factor[i, k] * factor[j, k]
-            factor[i, j] = entry = entry * factor[j, j]
-            diagonal, product, one = (
-                diagonal - entry**2,
-                product - entry * factor[own, j],
-                one - entry * factor[ones, j],
+    size = len(used)
+    row = size * LANES
+    own, ones = size * row, (size + 1) * row
+    excess, weight = like(trial, -1), like(trial, 0)
+    for j in range(size):
+        k, column = used[j], j * LANES
+        pivot = _reduced(like(trial, gram[k, k]), factor, j * row, j * row, column)
+        inverse = where(load(members, k * LANES) > 0, 1 / sqrt(pivot), 0)
+        store(factor, j * row + column, inverse)
+        for i in range(j + 1, size):
+            store(
+                factor,
+                i * row + column,
+                _reduced(like(trial, gram[k, used[i]]), factor, i * row, j * row, column) * inverse,
             )
-        factor[i, i] = inverse = 1 / np.sqrt(diagonal)
-        factor[own, i], factor[ones, i] = product * inverse, one * inverse
-    excess, weight = -1.0, 0.0
-    for i in range(size):
-        excess, weight = excess + factor[ones, i] * factor[own, i], weight + factor[ones, i] ** 2
+        product = _reduced(load(products, k * LANES), factor, own, j * row, column) * inverse
+        one = _reduced(like(trial, 1), factor, ones, j * row, column) * inverse
+        store(factor, own + column, product)
+        store(factor, ones + column, one)
+        excess, weight = fma(one, product, excess), fma(one, one, weight)
     multiplier = excess / weight
-    for i in range(size - 1, -1, -1):
-        entry = factor[own, i] - multiplier * factor[ones, i]
-        for j in range(i + 1, size):
-            entry -= factor[j, i] * trial[j]
-        trial[i] = entry * factor[i, i]
+    for j in range(size - 1, -1, -1):
+        entry = load(factor, own + j * LANES) - multiplier * load(factor, ones + j * LANES)
+        for i in range(size - 1, j, -1):
+            entry = fma(load(factor, i * row + j * LANES) * -1, load(trial, i * LANES), entry)
+        store(trial, j * LANES, entry * load(factor, j * row + j * LANES))
     return multiplier
 
 
-def _advance(members: Any, fractions: Any, trial: Any, size: int) -> tuple[int, int]:
-    """Move the fractions towards the trial, and if one reaches zero first, stop there and drop it.
+def _reduced(value: Any, factor: Any, one: int, other: int, length: int) -> Any:
+    """Less the product of two rows of the factor, which begin at these flat positions."""
+    for at in range(0, length, LANES):
+        value = fma(load(factor, one + at) * -1, load(factor, other + at), value)
+    return value
 
-    Returns the number of members, and how many leading rows of their factor still stand.
+
+def _advance(members: Any, used: Any, fractions: Any, trial: Any) -> Any:
+    """Move the fractions towards the trial, and if some reach zero first, stop there and drop them.
+
+    Returns 1 for the pixels that went all the way, and otherwise 0.
     """
-    step, leaver = 1.0, -1
-    for place in range(size):
-        if trial[place] < 0 and fractions[place] <= step * (fractions[place] - trial[place]):
-            step, leaver = fractions[place] / (fractions[place] - trial[place]), place
-    for place in range(size):
-        fractions[place] = max(fractions[place] + step * (trial[place] - fractions[place]), 0.0)
-    if leaver < 0:
-        return size, size
-    for place in range(leaver, size - 1):
-        members[place], fractions[place] = members[place + 1], fractions[place + 1]
-    return size - 1, max(min(leaver, size - 2), 0)
+    step = like(trial, np.inf)
+    for place in range(len(used)):
+        step = minimum(_room(load(fractions, used[place] * LANES), load(trial, place * LANES)), step)
+    for place in range(len(used)):
+        at, goal = used[place] * LANES, load(trial, place * LANES)
+        now = load(fractions, at)
+        stays = where(_room(now, goal) > minimum(step, 1), load(members, at), 0)
+        store(members, at, stays)
+        store(fractions, at, where(step > 1, goal, maximum(fma(goal - now, step, now), 0)) * stays)
+    return where(step > 1, like(trial, 1), 0)
+
+
+def _room(fraction: Any, goal: Any) -> Any:
+    """How much of the way to its goal a fraction can go before it is negative."""
+    return where(goal < 0, fraction / (fraction - goal), np.inf)
+
+
+def _admit(gram: Any, products: Any, members: Any, used: Any, fractions: Any, multiplier: Any, arrived: Any) -> bool:
+    """For each pixel that has arrived, admit the endmember that would most lessen its residual. Whether any would."""
+    steepest, newcomer = (maximum(multiplier, multiplier * -1) + 1) * (_ROUNDING * len(gram)), like(arrived, -1)
+    for k in range(len(gram)):
+        slope = load(products, k * LANES) - multiplier
+        for other in used:
+            slope = fma(load(fractions, other * LANES), -gram[k, other], slope)
+        slope = where(load(members, k * LANES) < arrived, slope, 0)
+        newcomer, steepest = where(slope > steepest, k, newcomer), maximum(slope, steepest)
+    for k in range(len(gram)):
+        store(members, k * LANES, where(newcomer == k, 1, load(members, k * LANES)))
+    return anywhere(newcomer >= 0)
