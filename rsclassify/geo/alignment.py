@@ -13,7 +13,7 @@ from rasterio.windows import Window
 from rsclassify.errors import InputError, shown
 from rsclassify.geo.datasets import pixel_space_allowed, reading
 from rsclassify.geo.decoding import Decoder, Patch
-from rsclassify.geo.grid import Grid, grown, overlap, within
+from rsclassify.geo.grid import Grid, grown, moved, overlap, within
 from rsclassify.geo.layers import Raster
 
 _WARP_WIDTH = 256  # GDAL interpolates coordinates along rows, so each pixel is always warped in the same run of columns
@@ -42,12 +42,15 @@ class Aligner:
         a, b, c, d, e, f = self._to_source[:6]
         upright = self._source.crs == grid.crs and max(abs(b), abs(d)) * max(grid.shape) < 1e-6
         coincident = upright and np.allclose([a, e, c - round(c), f - round(f)], [1, 1, 0, 0], rtol=0, atol=1e-9)
+        self._shift = (round(c), round(f)) if coincident else None
         self._by_index = coincident or (upright and resampling == "nearest")
         self.dtype = decoder.dtype if self._by_index else np.result_type(decoder.dtype, np.float32)
         self.steps = (abs(e), abs(a)) if upright else self._steps()  # source rows and columns for one of the grid's
 
     def request(self, window: Window) -> Callable[[], Patch]:
         """The window may reach past either grid. What the raster does not cover is invalid."""
+        if self._shift and _holds(self._source, own := moved(window, *self._shift)):
+            return self.decoder.request(own)
         return self._index(window) if self._by_index else self._warp(window)
 
     def _blank(self, window: Window) -> Patch:
@@ -116,6 +119,11 @@ class Aligner:
         columns, rows = self._source.to_pixels(*middle, self.grid.crs)
         steps = np.nan_to_num(np.hypot(columns[1:] - columns[0], rows[1:] - rows[0]), nan=1, posinf=1)
         return float(steps[1]), float(steps[0])
+
+
+def _holds(grid: Grid, window: Window) -> bool:
+    spans = (window.row_off, window.height, grid.height), (window.col_off, window.width, grid.width)
+    return all(0 <= start < start + length <= size for start, length, size in spans)
 
 
 def _nearest(start: int, count: int, step: float, origin: float, size: int) -> tuple[np.ndarray, slice]:

@@ -74,8 +74,8 @@ class Classifier(ABC):
         """As `score`, but a class that the (classes, pixels) `rough` scores have given up may be left so."""
         return self.score(pixels)
 
-    def leaders(self, pixels: Pixels) -> np.ndarray | None:
-        """If it can be told without the scores: where each pixel's highest is, or -1 if that is too close to call."""
+    def leaders(self, pixels: Pixels) -> tuple[np.ndarray, np.ndarray] | None:
+        """If quicker than scoring: the class of each pixel's highest score, and the pixels too close to call."""
         return None
 
     def distances(self, pixels: Pixels) -> np.ndarray | None:

@@ -184,8 +184,10 @@ class Decision:
         return posteriors.reshape(*spectra.shape[:-1], len(self.legend))
 
     def _leaders(self, pixels: Pixels) -> np.ndarray | None:
-        winners = self.model.classifier.leaders(pixels)
-        if winners is not None and len(close := np.flatnonzero(winners < 0)):
+        if not (found := self.model.classifier.leaders(pixels)):
+            return None
+        winners, close = found
+        if len(close):
             chunks = pixels.take(close).chunks(len(self.priors))
             winners[close] = np.concatenate([rank(self.model.classifier.score(near)) for near in chunks])[: len(close)]
         return winners

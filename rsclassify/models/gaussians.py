@@ -54,7 +54,7 @@ class Gaussians(Classifier):
             scores[k, running] = found[0, : len(running)]
         return scores
 
-    def leaders(self, pixels: Pixels) -> np.ndarray | None:
+    def leaders(self, pixels: Pixels) -> tuple[np.ndarray, np.ndarray] | None:
         return self._sieve.leaders(pixels) if pixels.count >= LEAST_PIXELS and self._sieve else None
 
     def distances(self, pixels: Pixels) -> np.ndarray:

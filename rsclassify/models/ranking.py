@@ -47,6 +47,17 @@ def highest(scores: Any, first: int) -> Any:
     return best
 
 
+def declare(winner: Any, doubt: Any, first: int, winners: Any, doubtful: Any, found: int) -> int:
+    """In a kernel: store a strip's winners, and list its pixels of some `doubt` after the `found` earlier ones."""
+    if anywhere(doubt > 0):
+        store(winners, first, doubt)
+        for pixel in range(first, first + LANES):
+            doubtful[found] = pixel
+            found += winners[pixel] > 0
+    store(winners, first, winner)
+    return found
+
+
 @kernel
 def _rank(scores: Any, winners: Any) -> None:
     classes, count = scores.shape
@@ -82,12 +93,7 @@ def _find_rivals(scores: Any, errors: Any, harmless: float, unit: float, winners
                 reach = fma(minimum(fma(error, steepness, 1.8), 20), unit, error)
                 matters = where(error > harmless, where(winner == k, 0, like(scores, 1)), 0)
                 doubt += where(best - score <= reach, matters, 0)
-        if anywhere(doubt > 0):
-            store(winners, first, doubt)
-            for pixel in range(first, first + LANES):
-                doubtful[found] = pixel
-                found += winners[pixel] > 0
-        store(winners, first, winner)
+        found = declare(winner, doubt, first, winners, doubtful, found)
     return found
 
 

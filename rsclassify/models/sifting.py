@@ -11,6 +11,7 @@ import numpy as np
 from rsclassify.kernels.lanes import LANES, anywhere, fma, like, load, maximum, minimum, squares, store, where
 from rsclassify.kernels.loading import kernel
 from rsclassify.models.pixels import Pixels, aligned, fill_strip, roughly
+from rsclassify.models.ranking import declare
 from rsclassify.models.whitening import Whitening
 
 LEAST_PIXELS = 1 << 14  # fewer are not worth a kernel of their own
@@ -37,18 +38,18 @@ class Sieve:
     def suits(whitening: Whitening) -> bool:
         return len(whitening.order) <= _MOST_BANDS and whitening.rounding[1].max() < _MOST_ERROR
 
-    def leaders(self, pixels: Pixels) -> np.ndarray:
-        classes, out = len(self._whitening.peaks), np.empty(pixels.count, np.int32)
+    def leaders(self, pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:
+        classes, (winners, doubtful) = len(self._whitening.peaks), np.empty((2, pixels.count), np.int32)
         room = pixels.strip(np.float32), aligned((classes, LANES), np.float32), np.empty(classes, np.uint64)
-        _sift(roughly(self._whitening.source(pixels)), self._rows, self._terms, self._floor, room, out)
-        return out
+        source = roughly(self._whitening.source(pixels))
+        return winners, doubtful[: _sift(source, self._rows, self._terms, self._floor, room, winners, doubtful)]
 
 
 @kernel
-def _sift(source: Any, rows: Any, terms: Any, floor: Any, room: Any, out: Any) -> None:
+def _sift(source: Any, rows: Any, terms: Any, floor: Any, room: Any, winners: Any, doubtful: Any) -> int:
     (weights, peaks, handicaps), (strip, scores, runners) = terms, room
-    classes, width = weights.shape
-    for first in range(0, len(out), LANES):
+    (classes, width), found = weights.shape, 0
+    for first in range(0, len(winners), LANES):
         fill_strip(source, first, strip)
         lead = like(strip, -np.inf)
         for k in range(classes):
@@ -72,4 +73,5 @@ def _sift(source: Any, rows: Any, terms: Any, floor: Any, room: Any, out: Any) -
             for k in range(classes if favoured else 0):
                 runners[running] = k
                 running += np.uint64(anywhere(load(scores, k * LANES) >= least))
-        store(out, first, where(second < least, winner, -1))
+        found = declare(winner, where(second < least, 0, like(strip, 1)), first, winners, doubtful, found)
+    return found

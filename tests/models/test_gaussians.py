@@ -144,7 +144,8 @@ def test_the_sieve_names_the_float64_winner_or_none(seed):
     values[1:200:4] *= np.geomspace(10, 1e28, 50)[:, None]
     scale, offset = 10 ** random.uniform(-4, 2, bands), origin * random.uniform(-1, 1, bands) ** 5
     pixels = Pixels.of(((values + origin - offset) / scale).astype(np.float32).T, scale, offset)
-    leaders, exact = classifier.leaders(pixels), classifier.score(pixels).argmax(axis=0)
+    (leaders, close), exact = classifier.leaders(pixels), classifier.score(pixels).argmax(axis=0)
+    leaders[close] = -1
     assert np.array_equal(leaders[leaders >= 0], exact[leaders >= 0])
     assert (leaders[::4] < 0).mean() > 0.05 and (leaders[2::4] < 0).mean() < 0.1
 
