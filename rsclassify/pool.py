@@ -1,7 +1,9 @@
 """Running work on every core, with a bounded amount in flight."""
 
+import ctypes
 import math
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -22,6 +24,7 @@ Outcome = TypeVar("Outcome")
 Progress = Callable[[str, int, int], None]  # stage, work done, work in all
 
 _MEMORY_A_WORKER = 128 << 20
+_LARGEST_REUSED = 31 << 20
 _WORTH_THREADS = 200_000  # values to work through
 _MOST_FITTING = 8  # threads, each of which holds a class's pixels
 _fitting_workers: ContextVar[int | None] = ContextVar("workers", default=None)
@@ -128,7 +131,13 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], workers:
 @cache
 def _reuse_memory() -> None:
     """Once it has seen a block this large go, glibc keeps smaller ones for reuse, rather than fault in fresh pages."""
-    bytes(31 << 20)
+    bytes(_LARGEST_REUSED)
+
+
+def make_room(size: int) -> None:
+    """Before so many bytes are asked for: if they cannot reuse what glibc has kept, it had better give that back."""
+    if size > _LARGEST_REUSED and sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 @contextmanager

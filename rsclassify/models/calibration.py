@@ -1,7 +1,7 @@
 """What held-out pixels say of a classifier: how overconfident it is, and how far true members lie from their class."""
 
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, starmap
 
 import numpy as np
 
@@ -64,16 +64,18 @@ def calibrate(samples: Samples, recipe: Recipe, classifier: Classifier, temper: 
 
 
 def _try(holdout: Holdout, recipe: Recipe, measure: bool) -> _Trial | None:
-    parts = []
-    for rest, values, places in islice(holdout.rounds(), max(recipe.refits, 1)):
+    def score(rest: Samples, values: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...] | None:
         labels = holdout.labels[places]
         try:
             classifier = recipe.build(rest)
             scores = by_chunks(classifier.score, values, len(rest.legend)).T
         except (InputError, np.linalg.LinAlgError):
-            continue  # without this fold, some class has too few pixels for the recipe
+            return None  # without this fold, some class has too few pixels for the recipe
         distances = _own_distances(classifier, values, labels) if measure else np.full(len(values), np.nan)
-        parts.append((labels, holdout.areas[places], scores, distances))
+        return labels, holdout.areas[places], scores, distances
+
+    # Unlike a loop, this lets go of one fold's samples before it copies the next.
+    parts = list(filter(None, starmap(score, islice(holdout.rounds(), max(recipe.refits, 1)))))
     return _Trial(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))) if parts else None
 
 

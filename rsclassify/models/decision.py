@@ -13,7 +13,7 @@ from rsclassify.hashing import draw_at
 from rsclassify.legend import Legend
 from rsclassify.models.classifier import Reach
 from rsclassify.models.pixels import Pixels, pad
-from rsclassify.models.ranking import log_odds, normalise, rank, rank_roughly
+from rsclassify.models.ranking import log_odds, normalise, rank, rank_roughly, to_angles
 from rsclassify.models.stakes import class_priors, is_raster, loss_matrix, prior_raster
 from rsclassify.models.tempering import Doubt
 from rsclassify.options import Deciding
@@ -144,13 +144,14 @@ class Decision:
         if risk and posteriors is not None:
             verdict = replace(verdict, risk=1 - _of(posteriors, labels) if risks is None else _of(risks, labels))
         distances = self.model.classifier.distances(pixels) if rules.reject or typicality else None
-        if typicality and distances is not None:
-            verdict = replace(verdict, typicality=self._typicality(distances, labels))
+        if typicality and distances is not None and (tails := self.model.tails):
+            parents = self.model.legend.merged_positions
+            verdict = replace(verdict, typicality=tails.typicality(distances, labels, parents))
         abstain = np.zeros(len(labels), bool) if self.may_abstain else None
         if abstain is None:
             return verdict
         if rules.reject and distances is not None:
-            abstain |= _of(self._merged(distances / self._limits, np.minimum), labels) > 1
+            abstain |= self._outlying(distances, labels)
         if rules.min_posterior and posteriors is not None:
             abstain |= _of(posteriors, labels) < rules.min_posterior
         if rules.max_angle and posteriors is not None:
@@ -228,9 +229,14 @@ class Decision:
         gap = self.model.temperature * _NEGLIGIBLE * posteriors - (0 if self._bias is None else self._bias.min())
         return Reach(gap, gap * doubt.slope, doubt.typical) if doubt else Reach(gap)
 
+    def _outlying(self, distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        if self._merges:
+            return _of(self._merged(distances / self._limits, np.minimum), labels) > 1
+        return _of(distances, labels) > self._limits.take(labels)
+
     def _nearest(self, cosines: np.ndarray, angles: bool) -> Belief:
         cosines = self._merged(cosines, np.maximum)
-        return Belief(rank(cosines), np.arccos(cosines, out=cosines) if angles else None)
+        return Belief(rank(cosines), to_angles(cosines) if angles else None)
 
     def _merged(self, rows: np.ndarray, combine: np.ufunc) -> np.ndarray:
         """One row for each map class, from one for each training class."""
@@ -239,17 +245,7 @@ class Decision:
         parents = np.array(self.model.legend.merged_positions)
         return np.array([combine.reduce(rows[parents == parent]) for parent in range(len(self.legend))])
 
-    def _typicality(self, distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """For a merged class, that of the subclass in which the pixel is most at home."""
-        assert self.model.tails
-        typicality = np.zeros(len(labels))
-        for position, parent in enumerate(self.model.legend.merged_positions):
-            members = np.flatnonzero(labels == parent)
-            found = self.model.tails.typicality(position, distances[position, members])
-            typicality[members] = np.maximum(typicality[members], found)
-        return typicality
-
 
 def _of(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each pixel's entry for its own label."""
-    return rows[labels, np.arange(len(labels))]
+    return rows.take(np.multiply(labels, len(labels), dtype=np.intp) + np.arange(len(labels)))

@@ -12,6 +12,7 @@ from rsclassify.models.classifier import require
 from rsclassify.models.pixels import Pixels
 from rsclassify.models.thinning import spaced_members
 from rsclassify.models.validation import make_folds
+from rsclassify.pool import shared_out
 from rsclassify.samples import Samples
 
 Setting = TypeVar("Setting")
@@ -72,14 +73,17 @@ def best_setting(
     fold_of = make_folds(samples, folds, seed)
     share = max(_MOST_TESTED // len(samples.legend), 1)
     tested = spaced_members(samples, share)
-    weights, losses = 1 / np.bincount(samples.labels[tested]), np.zeros(len(settings))
-    for fold in np.setdiff1d(fold_of[tested], [-1]):
+    weights = 1 / np.bincount(samples.labels[tested])
+
+    def judge(fold: int) -> np.ndarray:
         held, rest = tested[fold_of[tested] == fold], samples.take(fold_of != fold)
-        if rest.counts.all():
-            labels = samples.labels[held]
-            found = trial(rest, Pixels.of(samples.values[held].T))
-            losses += [_losses(scores[:, : len(held)], labels) @ weights[labels] for scores in found]
-    return settings[int(losses.round(9).argmin())]
+        if not rest.counts.all():
+            return np.zeros(len(settings))
+        labels, found = samples.labels[held], trial(rest, Pixels.of(samples.values[held].T))
+        return np.array([_losses(scores[:, : len(held)], labels) @ weights[labels] for scores in found])
+
+    losses = shared_out(judge, np.setdiff1d(fold_of[tested], [-1]), len(samples) * len(tested))
+    return settings[int(sum(losses, np.zeros(len(settings))).round(9).argmin())]
 
 
 def _losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A fitted model, and its file."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -23,6 +23,7 @@ from rsclassify.models.signatures import read_signatures, signature_file
 from rsclassify.models.tails import Tails
 from rsclassify.models.tempering import Doubt
 from rsclassify.options import METHODS, Deciding
+from rsclassify.pool import make_room
 from rsclassify.samples import Footprint
 from rsclassify.staging import PathLike, write_file
 from rsclassify.tables import Result, Table
@@ -55,6 +56,7 @@ class Model(Result):
         require(self.legend.codes == sorted(set(self.legend.codes)), "classes in code order")
         require(not self.contrast or self.contrast.shape[1] == len(self.bands), "a contrast weight for each band")
         require(self.counts.shape == self.priors.shape == (classes,), "a count and a prior for each class")
+        require(not self.tails or all(x.shape == (classes,) for x in astuple(self.tails)), "tails for each class")
         require(self.priors.min() >= 0 < self.priors.sum() and self.temperature > 0, "positive priors and temperature")
 
     def predict(self, pixels: Any, **deciding: Any) -> np.ndarray:
@@ -84,8 +86,12 @@ class Model(Result):
     def json(self) -> bytes:
         """One line for each field."""
         plain = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__, **to_plain(self)}
-        lines = (orjson.dumps({key: value}, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] for key, value in plain.items())
-        return b"{\n" + b",\n".join(lines) + b"\n}\n"
+        parts: list[Any] = []
+        for key, value in plain.items():
+            line = orjson.dumps({key: value}, option=orjson.OPT_SERIALIZE_NUMPY)
+            parts += b",\n" if parts else b"{\n", memoryview(line)[1:-1]  # a forest is too large to copy lightly
+        make_room(sum(map(len, parts)))
+        return b"".join([*parts, b"\n}\n"])
 
     @cached_property
     def fingerprint(self) -> str:

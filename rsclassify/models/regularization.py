@@ -56,7 +56,7 @@ class _Trial:
 
 def choose_setting(samples: Samples, size: int | None = None, most: float = math.inf) -> Setting:
     """The setting that best classifies held-out areas, with `size` components or else with at `most` so many."""
-    holdout, basis = Holdout.of(samples), find_components(samples)
+    basis, holdout = find_components(samples), Holdout.of(samples)
     if not len(holdout.judged):
         return Setting(basis, min(size or basis.size, basis.size), math.inf)
     trials = _try(holdout, basis, size, most)
@@ -91,6 +91,7 @@ def _try(holdout: Holdout, basis: Components, size: int | None, most: float) -> 
     margins = np.empty((len(settings), len(holdout.judged)))
     for rest, values, places in projected_rounds(holdout, basis.leading(max(sizes[math.inf]))):
         moments, labels = Moments.of(rest), holdout.labels[places]
+        del rest  # before the next fold's copy is made
         margins[:, places] = np.concatenate([_margins(moments, *item, values, labels) for item in sizes.items()])
     return [_Trial(*pair) for pair in zip(settings, margins, strict=True) if not np.isnan(pair[1]).any()]
 

@@ -1,13 +1,18 @@
 """How far from its class a true member lies: what `--reject` tests and the typicality band shows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-_LOGITS, _STEPS = np.linspace(16, -24, 641), 4096
+from rsclassify.kernels.lanes import LANES, anywhere, exp, like, load, log, maximum, minimum, store, where
+from rsclassify.kernels.loading import kernel
+
+_SUREST, _STEPS = 16.0, 4096
+_LOGITS, _LEAST_ODDS = np.linspace(_SUREST, -24, 641), math.exp(-_SUREST)
 _COINCIDENT, _FEWEST = 1e-9, 8
 _FOLD_EXCESS = 0.2  # the gap between seen and held-out pixels goes as 1 / pixels, and a fold lacks a fifth of them
 _WIDEST_GAP = 0.6  # for which that holds
@@ -53,21 +58,40 @@ class Tails:
         # The upper tail of F is the lower tail of its reciprocal, which stays accurate for a small share.
         return self.scale / fdtri(self.denominator, self.numerator, share)
 
-    def typicality(self, position: int, distances: np.ndarray) -> np.ndarray:
-        """The share of a class's members that lie farther out than each of these squared distances."""
-        first, step, logits = self._tables[position]
-        places = ((np.log(distances + 1e-300) - first) / step).clip(0, _STEPS - 1e-6)
-        below = places.astype(np.intp)
-        return 1 / (1 + np.exp(-logits[below] - (places - below) * np.diff(logits)[below]))
+    def typicality(self, distances: np.ndarray, labels: np.ndarray, parents: Sequence[int]) -> np.ndarray:
+        """The share of the members of each pixel's class that lie farther out, from (classes, pixels) `distances`.
+
+        Labels are among the classes' `parents`. Of subclasses, the one in which the pixel is most at home counts.
+        """
+        out, room = np.empty(len(labels), np.float32), np.empty(LANES, np.float32)
+        _typicality(distances, labels.astype(np.int32, copy=False), np.array(parents), *self._tables, room, out)
+        return out
 
     @cached_property
-    def _tables(self) -> list[tuple[float, float, np.ndarray]]:
-        """For each class, logits at even steps of the log distance: within 1e-4 of the F tail, and far faster."""
-        tables = []
-        for limits in np.log(self.limits(1 / (1 + np.exp(-_LOGITS[:, None])))).T:
-            logs, step = np.linspace(limits[0], limits[-1], _STEPS + 1, retstep=True)
-            tables.append((logs[0], float(step), np.interp(logs, limits, _LOGITS)))
-        return tables
+    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each class's logs of distances at even steps, and their logits: within 1e-4 of the F tail, and far faster."""
+        limits = np.log(self.limits(1 / (1 + np.exp(-_LOGITS[:, None])))).T
+        logs = np.array([np.linspace(own[0], own[-1], _STEPS + 1) for own in limits])
+        return logs, np.array([np.interp(*pair, _LOGITS) for pair in zip(logs, limits, strict=True)], np.float32)
+
+
+@kernel
+def _typicality(distances: Any, labels: Any, parents: Any, logs: Any, logits: Any, room: Any, out: Any) -> None:
+    classes, count = distances.shape
+    for first in range(0, count, LANES):
+        label, best = like(out, load(labels, first)), like(out, 0)
+        for k in range(classes):
+            if anywhere(label == parents[k]):
+                distance = like(out, minimum(load(distances, k * count + first), 1e38))
+                place = (log(distance) - logs[k, 0]) * (_STEPS / (logs[k, -1] - logs[k, 0]))
+                store(room, 0, minimum(maximum(place, 0), _STEPS - 1e-3))
+                for lane in range(LANES):
+                    below = np.int32(room[lane])
+                    low, high = logits[k, below], logits[k, below + 1]
+                    room[lane] = low + (room[lane] - np.float32(below)) * (high - low)
+                odds = exp(load(room, 0) - _SUREST)
+                best = maximum(where(label == parents[k], odds / (odds + _LEAST_ODDS), 0), best)
+        store(out, first, best)
 
 
 def _centres(logs: np.ndarray, labels: np.ndarray, classes: int) -> tuple[np.ndarray, float]:

@@ -13,7 +13,7 @@ from rsclassify.geo.labels import ShapeLabels, open_labels
 from rsclassify.geo.opening import as_scene
 from rsclassify.geo.scene import Scene
 from rsclassify.options import Labelling, Running, check_keywords
-from rsclassify.pool import Progress, Resources
+from rsclassify.pool import Progress, Resources, make_room
 from rsclassify.samples import Samples
 from rsclassify.sampling.features import check_features, region_features, shape_features
 from rsclassify.sampling.gathering import SCENE_ROWS, empty_haul, harvest
@@ -50,6 +50,7 @@ def sample_scenes(
         groups, features = region_features(*_on_one_grid(rows, columns, scenes), positions, haul, len(labels.legend))
     check_features(features, labels)
     pair_rows, _, pairs = haul.pairs.arrays(3)
+    make_room(8 * stored.size)
     values = _physical(stored, rows, scenes).astype(np.float64, order="C", copy=False)
     if others:
         _check_magnitudes(scenes, rows // SCENE_ROWS, positions, values)

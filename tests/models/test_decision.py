@@ -9,6 +9,8 @@ from affine import Affine
 from scipy import stats
 
 import rsclassify as rs
+from rsclassify.models.ranking import to_angles
+from rsclassify.models.tails import Tails
 from tests.builders import (
     TRANSFORM,
     read_raster,
@@ -97,6 +99,21 @@ def noisy(small):
     small.array, small.samples, small.model = array, samples, rs.fit(samples, regularize="none")
     small.posteriors = reference_posteriors(samples.values, samples.labels, array.reshape(4, -1).T).T.reshape(3, 48, 60)
     return small
+
+
+def test_a_merged_class_is_as_typical_as_the_subclass_that_suits_best():
+    tails = Tails.hotelling(np.array([30, 200, 9]), np.array([29, 199, 8]), 4)
+    distances = np.random.default_rng(0).chisquare(2, (3, 64)) * 6
+    distances[:, :2] = 0, 1e300
+    each = stats.f.sf(distances / tails.scale[:, None], tails.numerator[:, None], tails.denominator[:, None])
+    labels = np.arange(64) // 2 % 2
+    expected = np.where(labels, each[1], np.maximum(each[0], each[2]))
+    assert np.allclose(tails.typicality(distances, labels, [0, 1, 0]), expected, atol=1e-4)
+
+
+def test_angles_are_arccosines():
+    cosines = np.r_[np.linspace(-1, 1, 1024), 1 - np.geomspace(1e-16, 1, 64)]
+    assert abs(to_angles(cosines.copy()) - np.arccos(cosines)).max() < 1e-13
 
 
 def test_the_confidence_bands(noisy):
