@@ -34,7 +34,8 @@ def compress(array: np.ndarray, window: Window, tile: tuple[int, int]) -> list[S
     for band, row, column in np.ndindex(len(array), -(-window.height // rows), -(-window.width // columns)):
         part = array[band, row * rows : (row + 1) * rows, column * columns : (column + 1) * columns]
         if part.shape != tile:
-            part = np.pad(part, ((0, rows - part.shape[0]), (0, columns - part.shape[1])))
+            edge, part = part, np.zeros(tile, part.dtype)
+            part[: len(edge), : edge.shape[1]] = edge
         data = isal_zlib.compress(np.ascontiguousarray(part).data, 1)
         segments.append(Segment(band, first_row + row, first_column + column, data))
     return segments

@@ -93,10 +93,10 @@ def fault(covariance: np.ndarray, samples: Samples) -> str | None:
     return None if invertible(covariance, SINGULAR / 100) else "has bands that are combinations of others"
 
 
-def check_textbook(samples: Samples) -> None:
-    """Refuse samples that give some class a singular covariance."""
-    faults, bands = [], len(samples.bands)
-    for entry, count, covariance in zip(samples.legend, samples.counts, Moments.of(samples).covariances, strict=True):
+def textbook_moments(samples: Samples) -> Moments:
+    """Refuses samples that give some class a singular covariance."""
+    faults, bands, estimated = [], len(samples.bands), Moments.of(samples)
+    for entry, count, covariance in zip(samples.legend, samples.counts, estimated.covariances, strict=True):
         if count <= bands:
             faults.append(f"'{entry.name}' has {plural(int(count), 'pixel')} for {plural(bands, 'band')}")
         elif found := fault(covariance, samples):
@@ -106,6 +106,7 @@ def check_textbook(samples: Samples) -> None:
             f"The textbook covariance cannot be inverted: {listing(faults, 4)}. "
             "Leave out --regularize none, add training pixels, or use --exclude-class or --bands."
         )
+    return estimated
 
 
 def log_densities(values: np.ndarray, means: np.ndarray, covariances: np.ndarray, sizes: list[int]) -> np.ndarray:

@@ -8,7 +8,8 @@ from rsclassify.samples import Samples
 
 def members_of(samples: Samples) -> list[np.ndarray]:
     """The positions of each class's pixels."""
-    return np.split(np.argsort(samples.labels, kind="stable"), np.cumsum(samples.counts)[:-1])
+    labels = samples.labels.astype(np.min_scalar_type(len(samples.legend)))  # which NumPy then sorts by radix
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(samples.counts)[:-1])
 
 
 def spaced(count: int, most: int) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Gaussian maximum likelihood: each class has its own mean and covariance."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from rsclassify.models.classifier import Recipe
-from rsclassify.models.covariance import SINGULAR, Moments, check_textbook, invertible
+from rsclassify.models.covariance import SINGULAR, Moments, invertible, textbook_moments
 from rsclassify.models.gaussians import Gaussians
 from rsclassify.models.methods.linear import Discriminants
 from rsclassify.models.projection import behind
@@ -23,8 +24,7 @@ def choose(samples: Samples, fitting: Fitting) -> Recipe:
     bands = len(samples.bands)
     # An amount that is lost in rounding is none.
     if fitting.regularize == "none" or (fitting.regularize != "auto" and fitting.regularize < SINGULAR):
-        check_textbook(samples)
-        return _recipe(samples, bands, 0.0)
+        return replace(_recipe(samples, bands, 0.0), build=_build_textbook)
     if fitting.regularize != "auto":
         note = f"Covariances were regularised by {fitting.regularize:g} towards the pooled one."
         sound = len(samples) - len(samples.legend) >= _ENOUGH * bands and invertible(Moments.of(samples).pooled())
@@ -48,6 +48,11 @@ def _recipe(
 def _build(samples: Samples, strength: float, noise: np.ndarray | None) -> Gaussians:
     moments = Moments.of(samples)
     return Gaussians(moments.means, np.broadcast_to(shrink(moments, strength, noise), moments.covariances.shape))
+
+
+def _build_textbook(samples: Samples) -> Gaussians:
+    moments = textbook_moments(samples)
+    return Gaussians(moments.means, moments.covariances)
 
 
 def _build_linear(samples: Samples, noise: np.ndarray | None) -> Discriminants:

@@ -13,7 +13,7 @@ from rsclassify.kernels.loading import kernel
 from rsclassify.models.classifier import Classifier, Estimate, Reach, Recipe, require
 from rsclassify.models.clusters import Clusters, find_clusters
 from rsclassify.models.components import Components, find_components
-from rsclassify.models.covariance import Moments, check_textbook
+from rsclassify.models.covariance import Moments, textbook_moments
 from rsclassify.models.gaussians import Gaussians
 from rsclassify.models.holdout import Holdout, first_near_best, margins_of
 from rsclassify.models.pixels import Pixels
@@ -124,7 +124,7 @@ class _Plan:
 
 def choose(samples: Samples, fitting: Fitting) -> Recipe:
     if fitting.regularize == "none":
-        check_textbook(samples)
+        textbook_moments(samples)
     if fitting.regularize == "auto":
         setting = choose_setting(samples, fitting.components or fitting.select, _MOST_COMPONENTS)
         components, plan = setting.components, _Plan(setting.strength, None, fitting.seed)
