@@ -156,7 +156,12 @@ def fitting_workers() -> int:
 
 def shared_out(work: Callable[[Item], Outcome], items: Iterable[Item], values: int) -> list[Outcome]:
     """Steps of fitting, on threads if they go through enough `values` in all. Unlike with BLAS's, no bit changes."""
-    if values < _WORTH_THREADS:
+
+    def alone(item: Item) -> Outcome:
+        with fitting_on(1):
+            return work(item)
+
+    if values < _WORTH_THREADS or fitting_workers() == 1:
         return list(map(work, items))
-    with in_parallel(work, items, min(fitting_workers(), _MOST_FITTING)) as outcomes:
+    with in_parallel(alone, items, min(fitting_workers(), _MOST_FITTING)) as outcomes:
         return list(outcomes)

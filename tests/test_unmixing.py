@@ -29,6 +29,12 @@ def test_fractions_agree_with_scipy(classes, bands):
     assert np.allclose(found[:, -1] / 1e4, np.sqrt(((pixels - expected @ spectra) ** 2).mean(axis=1)), atol=1e-6)
 
 
+def test_a_wild_pixel_is_all_of_the_endmember_on_its_side():
+    random = np.random.default_rng(0)
+    spectra, pixels = random.random((5, 6)), random.normal(size=(40, 6)) * np.geomspace(1e6, 1e29, 40)[:, None]
+    assert np.allclose(solve(spectra, pixels)[:, :-1], np.eye(5)[(pixels @ spectra.T).argmax(axis=1)], atol=1e-12)
+
+
 def test_fractions_agree_with_a_general_constrained_solver():
     random = np.random.default_rng(0)
     spectra, pixels = random.random((4, 6)), random.random((10, 6))

@@ -27,7 +27,7 @@ from rsclassify.models.decision import Decision
 from rsclassify.models.model import Model, as_model
 from rsclassify.models.stakes import prior_raster
 from rsclassify.options import Deciding, Reading, Running, Writing, check_keywords
-from rsclassify.pool import Outcome, Progress, Resources
+from rsclassify.pool import Outcome, Progress, Resources, usable_cores
 from rsclassify.rules import check_rules
 from rsclassify.staging import PathLike
 
@@ -121,7 +121,8 @@ class Job:
 
         tally, removed = np.zeros((2, len(self.painter.decision.values))), Counter[str]()
         with ExitStack() as stack:
-            scene = stack.enter_context(spooled(self.scene, last_pass=True))
+            share = min(resources.workers / usable_cores(), 1)  # other scenes of a batch have the other cores
+            scene = stack.enter_context(spooled(self.scene, last_pass=True, share=share))
             reader = stack.enter_context(Reader(scene, resources.cache))
             priors = (
                 stack.enter_context(Reader(self.prior_map.scene, resources.memory // 8)) if self.prior_map else None

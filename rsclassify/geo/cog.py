@@ -15,7 +15,7 @@ from rsclassify.geo.grid import Grid
 from rsclassify.geo.overviews import pyramid
 from rsclassify.geo.segments import Tiles
 
-Tags = dict[int, tuple[int, int, bytes]]  # by code: type, count and value
+Directory = dict[int, tuple[int, int, bytes]]  # by code: type, count and value
 
 _SUBFILE_TYPE, _OFFSETS, _SIZES, _FIRST_GEOGRAPHIC, _NODATA = 254, 324, 325, 33550, 42113
 _LARGEST_CLASSIC = 4e9
@@ -62,8 +62,8 @@ def _lay_out(path: Path, described: Path, levels: Sequence[Tiles]) -> None:
                 file.writelines((struct.pack("<I", len(segment.data)), segment.data, segment.data[-4:]))
 
 
-def _tags(path: Path) -> Tags:
-    tags: Tags = {}
+def _tags(path: Path) -> Directory:
+    tags: Directory = {}
     with TiffFile(path) as file:
         for tag in file.pages.first.tags:
             file.filehandle.seek(tag.valueoffset)
@@ -71,7 +71,7 @@ def _tags(path: Path) -> Tags:
     return tags
 
 
-def _header(directories: Sequence[Tags], big: bool, banded: bool) -> bytes:
+def _header(directories: Sequence[Directory], big: bool, banded: bool) -> bytes:
     """The directories come before the values that do not fit in them, so that a reader's first request finds all."""
     count, offset, room = ("Q", "Q", 8) if big else ("H", "I", 4)
     structure = _STRUCTURE.format("INTERLEAVE=BAND\n" if banded else "")

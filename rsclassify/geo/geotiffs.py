@@ -14,6 +14,8 @@ from rsclassify.geo.datasets import GDAL_ERRORS, open_dataset, pixel_space_allow
 from rsclassify.geo.grid import Grid
 from rsclassify.legend import LandClass
 
+TILE_SIDE = 512  # of a COG, and of other outputs unless the input or the memory calls for less
+
 
 @dataclass(frozen=True)
 class Content:

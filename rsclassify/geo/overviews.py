@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from rsclassify.geo.geotiffs import Content, create_frame
+from rsclassify.geo.geotiffs import TILE_SIDE, Content, create_frame
 from rsclassify.geo.grid import Grid
 from rsclassify.geo.segments import Segment, Tiles, appending, compress
 from rsclassify.kernels.loading import kernel
 from rsclassify.pool import in_parallel
 
-_SIDE = 512
-_TILE = _SIDE, _SIDE
+_TILE = TILE_SIDE, TILE_SIDE
 
 
 def pyramid(path: Path, grid: Grid, content: Content, workers: int) -> list[Tiles]:
     """A raster in square tiles, then its overviews down to one of a single tile. New files go beside it."""
     full = Tiles.of(path)
     levels = [full if full.tile == _TILE else _derive(full, grid, content, workers)]
-    while max(levels[-1].shape) > _SIDE:
+    while max(levels[-1].shape) > TILE_SIDE:
         # Rounding keeps every pixel within half its size of its true place.
         height, width = (max(round(side / 2 ** len(levels)), 1) for side in grid.shape)
         levels.append(_derive(levels[-1], replace(grid, height=height, width=width), content, workers))
@@ -33,12 +32,12 @@ def _derive(source: Tiles, grid: Grid, content: Content, workers: int) -> Tiles:
     path, step = source.path.with_name(f"{grid.height}x{grid.width}.tif"), 1 if grid.shape == source.shape else 2
 
     def work(place: tuple[int, ...]) -> Segment:
-        band, top, left = place[0], place[1] * _SIDE, place[2] * _SIDE
-        image = source.read(band, Window(left * step, top * step, _SIDE * step, _SIDE * step))
+        band, top, left = place[0], place[1] * TILE_SIDE, place[2] * TILE_SIDE
+        image = source.read(band, Window(left * step, top * step, TILE_SIDE * step, TILE_SIDE * step))
         image = _halved(image, content.nodata, bool(content.classes)) if step > 1 else image
         return compress(image[None], Window(left, top, *image.shape[::-1]), _TILE)[0]._replace(band=band)
 
-    places = np.ndindex(len(content.bands), *(-(-side // _SIDE) for side in grid.shape))
+    places = np.ndindex(len(content.bands), *(-(-side // TILE_SIDE) for side in grid.shape))
     create_frame(path, grid, content, _TILE)
     with appending(path) as append, in_parallel(work, places, workers) as segments:
         for segment in segments:

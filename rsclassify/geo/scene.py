@@ -106,7 +106,7 @@ class Scene(Result):
         layers = [(x.band.label, names[x.raster.path], x.scale, x.offset, x.nodata) for x in self.layers]
         shapes = [outlines.digest for outlines in (self.mask, self.area) if isinstance(outlines, Outlines)]
         facts = (stamps(self.files), layers, self.grid.to_dict(), shapes, self.reading.changed())
-        return f"{self.image_fingerprint}-{digest(facts)}"
+        return f"{self.image_fingerprint}.{digest(facts)}"
 
     def masks(self) -> list[str]:
         """What is left out besides the bands' nodata values, in words."""
@@ -168,10 +168,10 @@ def _row(layer: Layer) -> list[Any]:
 
 
 @contextmanager
-def spooled(scene: Scene, last_pass: bool = False) -> Iterator[Scene]:
-    """With a spool, which keeps every block that is decoded before the `last_pass`."""
+def spooled(scene: Scene, last_pass: bool = False, share: float = 1.0) -> Iterator[Scene]:
+    """With a spool, which keeps every block that is decoded before the `last_pass`, in its `share` of the room."""
     with ExitStack() as stack:
-        spool = scene.spool or stack.enter_context(closing(Spool()))
+        spool = scene.spool or stack.enter_context(closing(Spool(share)))
         if last_pass:
             spool.begin_last_pass()
         yield replace(scene, spool=spool)

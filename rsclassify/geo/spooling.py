@@ -13,13 +13,14 @@ from rsclassify.pool import memory_limit
 
 _MOST_BYTES = 2 << 30  # a whole Sentinel-2 product
 _SHARE_OF_FREE_SPACE = 0.1
+_MOST_COUNTED = 20_000
 _TOLERATED_REPEATS = 0.2  # for each block: fewer cost less than keeping them all
 
 
 class Spool:
     """Safe to share between threads. What finds no room is simply not kept."""
 
-    def __init__(self) -> None:
+    def __init__(self, share: float) -> None:
         self._keeping_all = True
         self._shared: set[Hashable] = set()
         self._repeats = 0
@@ -27,7 +28,7 @@ class Spool:
         with suppress(OSError):
             # A temporary folder may be held in memory, which counts towards a container's limit.
             free = min(shutil.disk_usage(tempfile.gettempdir()).free, memory_limit())
-            self._room = min(_MOST_BYTES, _SHARE_OF_FREE_SPACE * free)
+            self._room = share * min(_MOST_BYTES, _SHARE_OF_FREE_SPACE * free)
         self._files: dict[int, tuple[Any, threading.Lock]] = {}  # one for each thread that fills it
         self._places: dict[Hashable, tuple[int, int, tuple[int, ...], np.dtype]] = {}
 
@@ -41,6 +42,8 @@ class Spool:
 
     def count_shared(self, key: Hashable) -> None:
         """A block that windows share was not in memory."""
+        if len(self._shared) > _MOST_COUNTED:
+            self._shared, self._repeats = set(), 0
         self._repeats += key in self._shared
         self._shared.add(key)
 

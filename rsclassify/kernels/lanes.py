@@ -1,8 +1,8 @@
 """Explicit SIMD for kernels: a value that holds one number for each of LANES neighbouring pixels.
 
 LLVM's auto-vectoriser keeps sums in registers only when the band count is a compile-time constant, which costs
-seconds of compiling for each count. Kernels written on these values compile once, quickly, for any count, and
-each lane's result is independent of its neighbours, so that a pixel scores the same in any window.
+seconds of compiling for each count. Kernels written on these values compile once, quickly, for any count (unless
+they use `squares`), and each lane's result is independent of its neighbours, so a pixel scores the same in any window.
 
 `+ - * /` and `< <= > >= ==` work lane by lane, between lanes or with a scalar. The functions here say in NumPy what
 `intrinsics.py` compiles them to. In a kernel, operands take the type of the first lanes, and no bounds are checked.

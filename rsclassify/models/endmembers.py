@@ -13,6 +13,7 @@ from rsclassify.legend import Legend
 from rsclassify.models.affine import Affine, transform
 from rsclassify.models.classifier import require
 from rsclassify.models.pixels import Pixels, aligned, fill_strip, squared_length
+from rsclassify.models.ranking import highest
 
 _FLAT = 1e-5  # the endmembers' least extent, as a share of their greatest, below which one is a mixture of others
 _ROUNDING = 1e-14
@@ -84,7 +85,10 @@ def _unmix(source: Any, strip: Any, terms: Any, gram: Any, room: Any, out: Any) 
         fill_strip(source, first, strip)
         transform(terms, strip, products, 0)
         _start(gram, products, members, fractions)
-        multiplier = like(out, 0)
+        # The sum to one lets all products shift alike. Otherwise rounding would swamp a wild pixel's fractions.
+        multiplier, shift = like(out, 0), highest(products[:classes], 0)
+        for k in range(classes):
+            store(products, k * LANES, load(products, k * LANES) - shift)
         for _ in range(10 * classes):  # only rounding could make it go round in circles
             size = 0
             for k in range(classes):
@@ -96,7 +100,7 @@ def _unmix(source: Any, strip: Any, terms: Any, gram: Any, room: Any, out: Any) 
                 _admit(gram, products, members, used[:size], fractions, multiplier, arrived) or anywhere(arrived < 1)
             ):
                 break
-        residual = squared_length(strip) - 1 - multiplier
+        residual = squared_length(strip) - 1 - multiplier - 2 * shift
         for k in range(classes):
             store(out, k * count + first, load(fractions, k * LANES))
             residual -= load(fractions, k * LANES) * load(products, k * LANES)

@@ -1,7 +1,8 @@
 """Labels alone from few bands: the first bands rule out most classes for a whole strip of neighbours.
 
-Every class runs the heats. Those that lead them in some pixel finish, and set the floor which the others must still
-reach. With so few bands, loops would cost more than the sums, so the kernel is compiled for each band count.
+Every class is scored in the first few bands, the heats. Those that then lead in some pixel are scored in the rest, and
+set a floor. A score only falls, so of the others only those still above the floor need finishing. With so few bands,
+loops would cost more than the sums, so the kernel is compiled for each band count.
 """
 
 from typing import Any

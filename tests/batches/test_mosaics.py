@@ -176,6 +176,17 @@ def test_a_scene_that_last_failed_is_left_out(site):
     assert joined(site, site.out)[0].settings["mosaic"] == 2
 
 
+def test_another_area_of_the_same_image_does_not_stand_in_for_a_mosaic(site):
+    scene = write_raster(site.root / "in/scene.tif", IMAGE, BANDS)
+    a, b, c = (
+        rs.classify(scene, site.model, site.out / f"{left}.tif", aoi=cells(left, 0, left + 20, 48).bounds).path
+        for left in (0, 20, 40)
+    )
+    west = rs.mosaic([a, b], site.out / "west.tif").path
+    with pytest.raises(rs.OutputError, match="is an input"):
+        rs.mosaic([west, c], west, overwrite=True)
+
+
 def test_a_mosaic_is_passed_over_only_where_its_members_stand_in(site):
     a, b, c = (mapped(site, n, date(n), transform=TRANSFORM @ Affine.translation(60 * n, 0)).path for n in range(3))
     west = rs.mosaic([a, b], site.out / "west.tif").path

@@ -24,7 +24,8 @@ def choose(samples: Samples, fitting: Fitting) -> Recipe:
     bands = len(samples.bands)
     # An amount that is lost in rounding is none.
     if fitting.regularize == "none" or (fitting.regularize != "auto" and fitting.regularize < SINGULAR):
-        return replace(_recipe(samples, bands, 0.0), build=_build_textbook)
+        with np.errstate(divide="ignore"):  # building refuses a class that is too small for its tails
+            return replace(_recipe(samples, bands, 0.0), build=_build_textbook)
     if fitting.regularize != "auto":
         note = f"Covariances were regularised by {fitting.regularize:g} towards the pooled one."
         sound = len(samples) - len(samples.legend) >= _ENOUGH * bands and invertible(Moments.of(samples).pooled())

@@ -1,5 +1,6 @@
 """Support vector machines with a radial kernel, one for each pair of classes. scikit-learn fits them."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -73,7 +74,8 @@ def choose(samples: Samples, fitting: Fitting) -> Recipe:
             f"--method svm fits each pair of classes, so it takes up to {_MOST_CLASSES}, not {len(samples.legend)}. "
             "Use another method."
         )
-    width, cost = best_setting(thinned(samples, _MOST_IN_TRIALS), _SETTINGS, _trial, fitting.seed, folds=3)
+    with warnings.catch_warnings():  # or scikit-learn, on several threads, could leave its own filters in force
+        width, cost = best_setting(thinned(samples, _MOST_IN_TRIALS), _SETTINGS, _trial, fitting.seed, folds=3)
     gamma = width / len(samples.bands)
     notes = (*thinning_notes(samples, _MOST_PIXELS), f"Validation chose C = {cost:g} and gamma = {gamma:.4g}.")
     return Recipe(partial(_build, gamma=gamma, cost=cost), notes, refits=2)
