@@ -239,13 +239,12 @@ def squares(_: Any, strip: Any, terms: Any, start: Any, rows: Any) -> Any:
 
         total, groups = vector(-0.0), -(-len(rows.rows) // 4)  # four sums fill the registers
         for group in np.array_split(rows.rows, groups) if groups else ():
-            sums = dict.fromkeys(group.tolist(), vector(-0.0))
+            sums = {row: term(row, row + 1) for row in group.tolist()}
             for band in range(max(sums) + 1):
                 x = builder.load(builder.gep(bands, [index(band)]), align=1)
                 sums |= {r: _llvm(builder, "fmuladd", x, term(r, band), sums[r]) for r in sums if band <= r}
-            for row, value in sums.items():
-                shifted = builder.fadd(value, term(row, row + 1))
-                total = _llvm(builder, "fmuladd", shifted, shifted, total)
+            for value in sums.values():
+                total = _llvm(builder, "fmuladd", value, value, total)
         return total
 
     return Lanes(strip.dtype)(strip, terms, types.intp, rows), generate

@@ -25,7 +25,8 @@ class Sieve:
     def __init__(self, whitening: Whitening) -> None:
         bands = len(whitening.order)
         heats = min(_HEATS, (bands + 1) // 2)
-        absolute, relative = (2 * bound.max() for bound in whitening.rounding[:2])  # doubled for `roughly`
+        # Tripled, the bound holds if `roughly` and every term of a row all round the same way.
+        absolute, relative = (3 * bound.max() for bound in whitening.rounding[:2])
         rows = [np.c_[whitening.weights[:, row, : row + 1], whitening.shifts[:, row]] for row in range(bands)]
         self._whitening, self._rows = whitening, (range(heats), range(heats, bands))
         self._terms = tuple(
@@ -41,7 +42,7 @@ class Sieve:
 
     def leaders(self, pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:
         classes, (winners, doubtful) = len(self._whitening.peaks), np.empty((2, pixels.count), np.int32)
-        room = pixels.strip(np.float32), aligned((classes, LANES), np.float32), np.empty(classes, np.uint64)
+        room = pixels.strip(np.float32), aligned((classes, LANES), np.float32), np.empty(classes, np.uint32)
         source = roughly(self._whitening.source(pixels))
         return winners, doubtful[: _sift(source, self._rows, self._terms, self._floor, room, winners, doubtful)]
 
