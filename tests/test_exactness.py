@@ -63,6 +63,8 @@ def test_labels_and_posteriors_equal_the_oracles(case, tmp_path):
     assert np.array_equal(cover.read()[valid], np.unique(codes)[expected.argmax(axis=1)])
     assert (cover.read()[~valid] == cover.nodata).all()
     assert abs(read_raster(cover.companion("posterior"))[:, valid].T - expected).max() < 1e-3
+    alone = rs.map_scene(images, training, tmp_path / "labels.tif", posteriors=False, workers=1, **options)
+    assert np.array_equal(alone.read(), cover.read())
 
     spectral.settings.show_progress = False
     peer = spectral.GaussianClassifier(spectral.create_training_classes(values[None], codes[None], True))

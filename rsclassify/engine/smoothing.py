@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from rsclassify.kernels.lanes import LANES, exp, fma, like, load, log, maximum, padded, prefetch, sqrt, store, where
+from rsclassify.kernels.lanes import LANES, exp, fma, like, load, log, maximum, prefetch, sqrt, store, where
 from rsclassify.kernels.loading import kernel
-from rsclassify.models.pixels import aligned
+from rsclassify.models.pixels import aligned, odd_strips
 
 _RADIUS, _ROUNDS = 8, 3
 HALO = _RADIUS * _ROUNDS  # no pixel further away has any effect
@@ -36,9 +36,9 @@ def smooth(posteriors: np.ndarray, contrast: np.ndarray, strength: float = 1.0, 
     """
     classes, rows, columns = posteriors.shape
     # Planes are flat, so that a neighbour is a fixed step away, with unbonded pixels before, after and between rows.
-    width = _odd_strips(columns + 1)
+    width = odd_strips(columns + 1)
     inside = slice(_RADIUS * width, (_RADIUS + rows) * width)
-    room = _room(3 * classes + 2 + len(contrast), _odd_strips(inside.stop + inside.start))
+    room = _room(3 * classes + 2 + len(contrast), odd_strips(inside.stop + inside.start))
     room[:, : inside.start] = room[:, inside.stop :] = 0
     beliefs, evidence, partial, bonds, spectra = np.split(room, np.cumsum([classes, classes, classes, 2]))
 
@@ -65,11 +65,6 @@ def smooth(posteriors: np.ndarray, contrast: np.ndarray, strength: float = 1.0, 
         _first_leg(beliefs, span(left + 1), *first, weights, partial)
         _second_leg(partial, span(left), *second, weights, context, evidence, pull, softening, beliefs)
     return image(beliefs)[:, trim : rows - trim, trim : columns - trim].copy()
-
-
-def _odd_strips(count: int) -> int:
-    """Room for so many pixels. An odd number of strips keeps rows, and planes, out of each other's cache sets."""
-    return (padded(count) // LANES | 1) * LANES
 
 
 def _room(planes: int, length: int) -> np.ndarray:

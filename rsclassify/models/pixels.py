@@ -54,8 +54,7 @@ class Pixels:
 
     def chunks(self, classes: int) -> Iterator["Pixels"]:
         # Bands count for little, since few methods hold them as more than a strip.
-        # An odd number of strips keeps the rows of a (classes, pixels) array out of each other's cache sets.
-        size = (max(_CHUNK_VALUES // (len(self.stored) // 5 + 2 * classes) // LANES, 8) | 1) * LANES
+        size = odd_strips(max(_CHUNK_VALUES // (len(self.stored) // 5 + 2 * classes), 8 * LANES))
         for start in range(self.start, self.span.stop, size):
             yield replace(self, start=start, count=min(size, self.span.stop - start))
 
@@ -118,6 +117,11 @@ def pad(array: np.ndarray) -> np.ndarray:
     whole = np.empty((*array.shape[:-1], padded(count)), array.dtype)
     whole[..., :count], whole[..., count:] = array, array[..., -1:]
     return whole
+
+
+def odd_strips(count: int) -> int:
+    """Room for so many pixels. An odd number of strips keeps the rows of an array out of each other's cache sets."""
+    return (padded(count) // LANES | 1) * LANES
 
 
 def aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
