@@ -83,8 +83,7 @@ class Decision:
         """Chunk by chunk. `priors` are (classes, pixels), in place of the decision's own."""
         order_alone = not (posteriors or self._needs_posteriors) and priors is None and self._bias is None
         winners = self._leaders(pixels) if order_alone else None
-        # With the winners known, only rejection holds a row for each class.
-        for chunk in pixels.chunks(len(self.priors)) if winners is None or self.rules.reject else [pixels]:
+        for chunk in pixels.chunks(len(self.priors)):
             if winners is None:
                 yield chunk, self.weigh(chunk, posteriors, None if priors is None else priors[:, chunk.span])
             else:

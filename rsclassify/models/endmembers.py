@@ -41,8 +41,8 @@ class Endmembers:
         """(classes + 1, pixels): the fractions, then the root mean square of what they leave unexplained."""
         centre, size, products, gram = self._terms
         require(len(pixels.stored) == len(centre), "a value for each band")
-        out = pixels.results(len(gram) + 1)
         classes = len(gram)
+        out = pixels.results(classes + 1)
         sizes = classes, 2 * classes, classes, classes, (classes + 2) * classes
         room = np.empty(classes, np.int64), *(aligned((rows, LANES), np.float64) for rows in sizes)
         _unmix(pixels.source(centre, size), pixels.strip(), products.terms, gram, room, out)
@@ -96,9 +96,8 @@ def _unmix(source: Any, strip: Any, terms: Any, gram: Any, room: Any, out: Any) 
                 size += anywhere(load(members, k * LANES) > 0)
             multiplier = _solve(gram, products, members, used[:size], factor, trial)
             arrived = _advance(members, used[:size], fractions, trial)
-            if not (
-                _admit(gram, products, members, used[:size], fractions, multiplier, arrived) or anywhere(arrived < 1)
-            ):
+            admitted = _admit(gram, products, members, used[:size], fractions, multiplier, arrived)
+            if not (admitted or anywhere(arrived < 1)):
                 break
         residual = squared_length(strip) - 1 - multiplier - 2 * shift
         for k in range(classes):

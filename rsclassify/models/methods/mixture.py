@@ -124,7 +124,7 @@ class _Plan:
 
 def choose(samples: Samples, fitting: Fitting) -> Recipe:
     if fitting.regularize == "none":
-        textbook_moments(samples)
+        textbook_moments(samples)  # for its refusal of a singular class
     if fitting.regularize == "auto":
         setting = choose_setting(samples, fitting.components or fitting.select, _MOST_COMPONENTS)
         components, plan = setting.components, _Plan(setting.strength, None, fitting.seed)
