@@ -49,7 +49,7 @@ class Aligner:
 
     def request(self, window: Window) -> Callable[[], Patch]:
         """The window may reach past either grid. What the raster does not cover is invalid."""
-        if self._shift and _holds(self._source, own := moved(window, *self._shift)):
+        if self._shift and overlap(own := moved(window, *self._shift), self._source.window) == own:
             return self.decoder.request(own)
         return self._index(window) if self._by_index else self._warp(window)
 
@@ -119,11 +119,6 @@ class Aligner:
         columns, rows = self._source.to_pixels(*middle, self.grid.crs)
         steps = np.nan_to_num(np.hypot(columns[1:] - columns[0], rows[1:] - rows[0]), nan=1, posinf=1)
         return float(steps[1]), float(steps[0])
-
-
-def _holds(grid: Grid, window: Window) -> bool:
-    spans = (window.row_off, window.height, grid.height), (window.col_off, window.width, grid.width)
-    return all(0 <= start < start + length <= size for start, length, size in spans)
 
 
 def _nearest(start: int, count: int, step: float, origin: float, size: int) -> tuple[np.ndarray, slice]:
