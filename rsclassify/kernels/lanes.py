@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from llvmlite.binding import get_host_cpu_features
 
-# Four float32 values fill half of the vector registers, which leaves room for the operands.
-LANES = 64 if get_host_cpu_features().get("avx512f") else 16
+# Two vector registers of float32. More would make the kernels that give up on a class partway too coarse.
+LANES = 32 if get_host_cpu_features().get("avx512f") else 16
 
 
 def padded(count: int) -> int:

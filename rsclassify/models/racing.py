@@ -15,7 +15,7 @@ from rsclassify.models.classifier import Reach
 from rsclassify.models.pixels import Pixels, aligned, fill_strip
 from rsclassify.models.whitening import Whitening
 
-LEAST_BANDS = max(80, 3 * LANES)  # with fewer, what is dropped does not pay for the coarser blocks
+LEAST_BANDS = 80  # with fewer, what is dropped does not pay for the coarser blocks
 _FIELD = 512  # pixels that use a block of weights while it is in the cache
 LOST = np.float32(-1e30)
 
