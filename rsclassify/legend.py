@@ -13,6 +13,7 @@ from rsclassify.colours import default_colours
 from rsclassify.errors import InputError, listing
 
 MOST_CLASSES = 1000
+UNCLASSIFIED_NAME = "Unclassified"
 _RANGES = {"uint8": (0, 255), "uint16": (0, 65535), "int16": (-32768, 32767), "int32": (-(2**31), 2**31 - 1)}
 
 
@@ -72,6 +73,12 @@ class Legend:
     @property
     def names(self) -> list[str]:
         return [entry.name for entry in self]
+
+    @property
+    def all_names(self) -> list[str]:
+        """And last that of the pixels without a class, in brackets if a class has the same."""
+        clashes = fold(UNCLASSIFIED_NAME) in self._positions
+        return [*self.names, f"({UNCLASSIFIED_NAME})" if clashes else UNCLASSIFIED_NAME]
 
     def find(self, label: Any) -> int | None:
         """The position of the class that has this name or, failing that, this code."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from rsclassify.bands import Band
@@ -37,9 +38,10 @@ def _pair(wanted: Sequence[Band], offered: Sequence[Band], rules: Sequence[Calla
     """Date by date, each rule gets what the earlier ones have left."""
     pairs: Pairs = {}
     same_origins = {band.origin for band in wanted} <= {band.origin for band in offered}
+    stacks = _stacks(wanted) | _stacks(offered)
 
     def date(band: Band) -> object:
-        return band.origin if same_origins else band.date
+        return (band.origin, band.origin in stacks and band.date) if same_origins else band.date
 
     for when in dict.fromkeys(map(date, wanted)):
         for rule in rules:
@@ -48,6 +50,11 @@ def _pair(wanted: Sequence[Band], offered: Sequence[Band], rules: Sequence[Calla
             right = {i: band for i, band in enumerate(offered) if date(band) == when and i not in taken}
             pairs |= rule(left, right) if left else {}
     return pairs
+
+
+def _stacks(bands: Sequence[Band]) -> set[str]:
+    """The origins that hold several dates, and so have a name twice."""
+    return {origin for (origin, _), times in Counter((band.origin, band.key) for band in bands).items() if times > 1}
 
 
 def _anonymous(bands: Sequence[Band]) -> bool:

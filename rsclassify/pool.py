@@ -1,9 +1,7 @@
 """Running work on every core, with a bounded amount in flight."""
 
-import ctypes
 import math
 import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -11,12 +9,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from rsclassify.heap import reuse_blocks
 from rsclassify.options import Running
 
 Item = TypeVar("Item")
@@ -24,7 +22,6 @@ Outcome = TypeVar("Outcome")
 Progress = Callable[[str, int, int], None]  # stage, work done, work in all
 
 _MEMORY_A_WORKER = 128 << 20
-_LARGEST_REUSED = 31 << 20
 _WORTH_THREADS = 200_000  # values to work through
 _MOST_FITTING = 8  # threads, each of which holds a class's pixels
 _fitting_workers: ContextVar[int | None] = ContextVar("workers", default=None)
@@ -113,7 +110,7 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], workers:
         while pending:
             yield pending.popleft().result()
 
-    _reuse_memory()
+    reuse_blocks()
     with single_threaded_blas():
         threads = ThreadPoolExecutor(workers, thread_name_prefix="rsclassify")
         started = threading.Event()
@@ -126,18 +123,6 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], workers:
         finally:
             started.set()
             threads.shutdown(cancel_futures=True)
-
-
-@cache
-def _reuse_memory() -> None:
-    """Once it has seen a block this large go, glibc keeps smaller ones for reuse, rather than fault in fresh pages."""
-    bytes(_LARGEST_REUSED)
-
-
-def make_room(size: int) -> None:
-    """Before so many bytes are asked for: if they cannot reuse what glibc has kept, it had better give that back."""
-    if size > _LARGEST_REUSED and sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        libc.malloc_trim(0)
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """Which options mean something together, so that the rest is refused before any work."""
 
 import os
-import re
 from collections.abc import Mapping
 
+from rsclassify.addresses import is_address
 from rsclassify.errors import OptionError
 from rsclassify.options import METHODS, Deciding, Fitting, InMemory, Writing, flag_of
 
@@ -67,8 +67,8 @@ def check_untrained(fitting: Fitting, deciding: Deciding, writing: Writing) -> N
 def _check_priors(priors: object) -> None:
     if not isinstance(priors, str | os.PathLike | Mapping | InMemory | None):
         raise OptionError("Give priors as 'equal', 'sample', a file, or a mapping from class to prior.")
-    named = isinstance(priors, str | os.PathLike) and not re.match(r"(equal|sample)$|/vsi|\w{2,}:", str(priors))
-    if named and not os.path.exists(str(priors)):
+    named = isinstance(priors, str | os.PathLike) and priors not in ("equal", "sample")
+    if named and not (is_address(str(priors)) or os.path.exists(str(priors))):
         raise OptionError(f"--priors cannot be '{priors}', which is no file. Give equal, sample, a table or a raster.")
 
 

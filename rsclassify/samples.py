@@ -60,6 +60,10 @@ class Samples(Result):
             )
         if not np.isfinite(values).all():
             raise InputError("The training values hold NaN or infinity. Remove those pixels.")
+        if groups is not None and np.shape(groups) != labels.shape:
+            raise InputError(f"Give one group a pixel: there are {np.shape(groups)} for {labels.shape} labels.")
+        if None in labels.tolist():
+            raise InputError("Some labels are None. Remove those pixels.")
         legend = Legend.from_labels(labels.tolist())
         distinct, inverse = np.unique(labels, return_inverse=True)
         positions = np.array([legend.find(label) for label in distinct.tolist()])[inverse]

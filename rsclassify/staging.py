@@ -17,6 +17,11 @@ PathLike = str | os.PathLike[str]
 _TURN = "publishing"  # the lock under which attempts at one output move their files into place, one at a time
 
 
+def companion_path(path: Path, name: str) -> Path:
+    """As map_posterior.tif is to map.tif. The name '' stands for the file itself."""
+    return path.with_stem(f"{path.stem}_{name}") if name else path
+
+
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[object], overwrite: bool) -> None:
     """Refuse, before any work, to write over an input, or over anything without leave."""
     sources = [source for source in inputs if isinstance(source, str | os.PathLike) and os.path.exists(source)]

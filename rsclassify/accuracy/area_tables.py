@@ -18,11 +18,10 @@ from rsclassify.accuracy.findings import (
     with_totals,
 )
 from rsclassify.accuracy.label_maps import LabelMap
-from rsclassify.geo.styles import UNCLASSIFIED_NAME
+from rsclassify.geo.maps import census_table
 from rsclassify.legend import Legend
 from rsclassify.tables import Table
 
-_COUNTED = "Areas are pixel counts, not error-adjusted."
 _MOST_ZONES = 60  # that are printed
 
 
@@ -90,13 +89,9 @@ class Areas(Findings):
 
     def tables(self) -> list[Table]:
         pixels, sizes = self._amounts[:, -1][:, self._shown]
-        columns = [("Code", [*self._codes, ""], "d"), ("Class", [*self._names, "Total"], "")]
-        columns.append(("Pixels", np.append(pixels, pixels.sum()).astype(int), ","))
-        if self.cover.hectares is not None:
-            columns.append(("Hectares", np.append(sizes, sizes.sum()), ",.1f"))
-        columns.append(("Share", np.append(sizes / sizes.sum(), 1), ".1%"))
-        note = _COUNTED + (" The map has no CRS, and so no hectares." if self.cover.hectares is None else "")
-        found = [table(f"{self.cover.scene.name}: {self.cover.grid}", columns, note)]
+        hectares, note = (None, "The map has no CRS, and so no hectares.") if self._unit == "pixels" else (sizes, "")
+        title, classes = f"{self.cover.scene.name}: {self.cover.grid}", zip(self._codes, self._names, strict=True)
+        found = [census_table(title, classes, pixels.astype(int), hectares, note, total=True)]
         return found + ([self._zone_table()] if self.zones else []) + (self._change_tables() if self.since else [])
 
     def _zone_table(self) -> Table:
@@ -151,7 +146,7 @@ class Areas(Findings):
     @cached_property
     def _moves(self) -> list[list[dict[str, Any]]]:
         """For each zone, and last for the whole map, the pairs of classes that occur."""
-        tally, names = self.tally, [*self.legend.names, UNCLASSIFIED_NAME]
+        tally, names = self.tally, self.legend.all_names
         moves: list[list[dict[str, Any]]] = [[] for _ in range(len(self.zones) + 1)]
         for i in np.lexsort((tally.after, tally.before)):
             if max(tally.before[i], tally.after[i]) < len(names):
@@ -167,7 +162,7 @@ class Areas(Findings):
 
     @property
     def _names(self) -> list[str]:
-        return [*self.legend.names, UNCLASSIFIED_NAME][: len(self._shown)]
+        return self.legend.all_names[: len(self._shown)]
 
     @property
     def _codes(self) -> list[int | None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from rsclassify.accuracy.references import IN_TRAINING, Comparison, compare
 from rsclassify.accuracy.stratification import NO_SAMPLE, estimates_of
 from rsclassify.accuracy.streaming import Streaming
 from rsclassify.errors import InputError, OptionError, listing, plural
-from rsclassify.geo.styles import UNCLASSIFIED_NAME
+from rsclassify.geo.maps import census_table
 from rsclassify.legend import Legend, fold
 from rsclassify.models.stakes import LossTable
 from rsclassify.options import Labelling, Running, check_keywords
@@ -140,12 +141,16 @@ class Assessment(Findings):
             if self.estimates.strata.unsampled.any():
                 overall += f", on the {self.estimates.strata.coverage:.2%} of the ground that was sampled"
         facts = [["Reference", used], ["Left out", listing(f"{n:,} {why}" for why, n in found.left_out.items())]]
-        facts += [["Overall accuracy", overall], ["Kappa", _number(matrix.kappa)], ["Mean F1", _number(matrix.mean_f1)]]
+        facts += [
+            ["Overall accuracy", overall],
+            ["Kappa", three_places(matrix.kappa)],
+            ["Mean F1", three_places(matrix.mean_f1)],
+        ]
         if matrix.unclassified:
             rest = f"; the rest is {matrix.overall_of_classified:.1%} right" if matrix.counts[:-1].any() else ""
             facts.append(["Unclassified", f"{matrix.unclassified:.1%}, which counts as wrong{rest}"])
         if self.loss is not None:
-            facts.append(["Average risk", _number(matrix.risks(self.loss)[1])])
+            facts.append(["Average risk", three_places(matrix.risks(self.loss)[1])])
         title = f"{self.cover.name} against {found.source['labels']}"
         return Table(title, [], [fact for fact in facts if fact[1]], note=self.method)
 
@@ -191,10 +196,9 @@ class Assessment(Findings):
     def mapped_table(self) -> Table:
         cover, held = self.cover, self.cover.pixels > 0
         names = [*self.matrix.legend.names[: len(cover.legend)], cover.names[-1]]
-        columns = [("Class", np.array(names, object)[held], ""), ("Pixels", cover.pixels[held], ",")]
-        columns += [] if cover.hectares is None else [("Hectares", cover.hectares[held], ",.1f")]
-        columns += [("Share", cover.sizes[held] / cover.sizes.sum(), ".1%")]
-        return table("Mapped areas", columns, "Areas are pixel counts, not error-adjusted.")
+        classes = compress(zip(cover.codes, names, strict=True), held)
+        hectares = None if cover.hectares is None else cover.hectares[held]
+        return census_table("Mapped areas", classes, cover.pixels[held], hectares)
 
     def strata_table(self) -> Table | None:
         shown = [("Stratum", "name", ""), ("Pixels", "pixels", ","), ("Hectares", "hectares", ",.1f")]
@@ -238,7 +242,7 @@ def _losses(loss: Any, legend: Legend, mapped: int) -> np.ndarray:
     undecided = np.fmax.reduce(matrix, axis=1)
     for truth, row in given.rows:
         for said, cost in row:
-            if fold(said) == fold(UNCLASSIFIED_NAME) and (position := legend.find(truth)) is not None:
+            if fold(said) == fold(legend.all_names[-1]) and (position := legend.find(truth)) is not None:
                 undecided[position] = cost
     return np.column_stack([matrix, undecided])
 
@@ -276,5 +280,5 @@ def _with_margin(heading: str, values: Any, form: str, margin: str = _MARGIN) ->
     return [(heading, values, form)]
 
 
-def _number(value: float) -> str:
+def three_places(value: float) -> str:
     return "n/a" if np.isnan(value) else f"{value:.3f}"

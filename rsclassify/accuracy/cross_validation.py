@@ -13,10 +13,10 @@ import numpy as np
 from rsclassify.accuracy.matrices import ErrorMatrix, count_pairs
 from rsclassify.errors import InputError, RsclassifyError, warnings_to
 from rsclassify.models.fitting import fit
+from rsclassify.models.folds import random_folds
 from rsclassify.models.model import Model
 from rsclassify.models.stakes import class_priors, is_raster
 from rsclassify.models.thinning import members_of, spaced, spaced_members
-from rsclassify.models.validation import make_folds
 from rsclassify.options import METHODS, Fitting
 from rsclassify.pool import Progress
 from rsclassify.reservoir import equal_cap
@@ -53,7 +53,7 @@ class Validation:
 def guarded_folds(samples: Samples, count: int, seed: int) -> list[Fold]:
     """Whole polygons, regions or blocks. A class is tested in a fold only if some of it is left to train on."""
     samples = _overlaid(samples)
-    numbers, folds = make_folds(samples, count, seed), []
+    numbers, folds = random_folds(samples, count, seed), []
     for number in np.unique(numbers[numbers >= 0]):
         training, testing = numbers != number, numbers == number
         for members in members_of(samples):

@@ -19,8 +19,7 @@ from rsclassify.geo.legends import raster_legend, read_legend
 from rsclassify.geo.maps import ClassMap, is_our_map, open_map
 from rsclassify.geo.reader import Block
 from rsclassify.geo.scene import Scene, as_categorical
-from rsclassify.geo.styles import UNCLASSIFIED_NAME
-from rsclassify.legend import LandClass, Legend, check_class_count, fold
+from rsclassify.legend import UNCLASSIFIED_NAME, LandClass, Legend, check_class_count, fold
 
 _WIDEST_TABLE = 1 << 17  # codes that span less are counted and looked up directly
 
@@ -37,6 +36,7 @@ class LabelMap:
     pixels: np.ndarray  # of each class, and last of Unclassified
     hectares: np.ndarray | None
     ours: ClassMap | None
+    reading: MapReading
 
     @property
     def name(self) -> str:
@@ -48,7 +48,7 @@ class LabelMap:
 
     @property
     def names(self) -> list[str]:
-        return [*self.legend.names, UNCLASSIFIED_NAME]
+        return self.legend.all_names
 
     @property
     def codes(self) -> list[int | None]:
@@ -123,7 +123,7 @@ def open_label_map(source: Any, reading: MapReading, streaming: Streaming) -> La
     pixels, sums = (np.bincount(places, amount, len(legend) + 1) for amount in amounts)
     # Rounding hides the order in which the windows were added up.
     hectares = np.array([float(f"{total:.10g}") for total in sums]) if sums.any() else None
-    return LabelMap(path, scene, legend, values, places, pixels.astype(np.int64), hectares, ours)
+    return LabelMap(path, scene, legend, values, places, pixels.astype(np.int64), hectares, ours, reading)
 
 
 def count_unclassified(path: str, grid: Grid, streaming: Streaming) -> int:
@@ -178,7 +178,7 @@ def _as_scene(path: str, nodata: float | None) -> Scene:
     if len(layers) > 1:
         raise InputError(f"{shown(path)} has {len(layers)} bands, and a map has one. Give the raster of class codes.")
     layer = as_categorical(layers[0])
-    layer = replace(layer, scale=1.0, offset=0.0, nodata=(*layer.nodata, *([] if nodata is None else [nodata])))
+    layer = replace(layer, nodata=(*layer.nodata, *([] if nodata is None else [nodata])))
     return Scene(shown(path), layer.raster.grid, layer.raster.grid.window, (layer,), files=layer.raster.files)
 
 

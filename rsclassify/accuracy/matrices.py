@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from rsclassify.accuracy.findings import cross_table, plain, records, share, with_totals
-from rsclassify.geo.styles import UNCLASSIFIED_NAME
 from rsclassify.legend import Legend
 from rsclassify.tables import Table
 
@@ -76,7 +75,7 @@ class ErrorMatrix:
     @property
     def row_names(self) -> list[str]:
         """Unclassified has a row only where it occurs."""
-        return [*self.legend.names, *([UNCLASSIFIED_NAME] if self.counts[-1].any() else [])]
+        return self.legend.all_names if self.counts[-1].any() else self.legend.names
 
     def by_class(self) -> list[dict[str, Any]]:
         return records(
@@ -99,13 +98,13 @@ class ErrorMatrix:
         matrix = {**labels, "column_labels": self.legend.names, **cells}
         return plain({**summary, "classes": self.by_class(), "matrix": matrix})
 
-    def table(self, kind: str, title: str = "", form: str = "", note: str = "") -> Table:
+    def table(self, kind: str, title: str = "", form: str = "") -> Table:
         """Of the 'counts', 'proportions' or 'probabilities'; without a number format, bare, for a spreadsheet."""
         rows, columns = self.row_names, self.legend.names
         cells = getattr(self, kind)[: len(rows)]
         if form and kind != "probabilities":
             rows, columns, cells = [*rows, "Total"], [*columns, "Total"], with_totals(cells)
-        return cross_table(title, " \\ ".join(self.axes), rows, columns, cells, form, note)
+        return cross_table(title, " \\ ".join(self.axes), rows, columns, cells, form)
 
     @property
     def _truths(self) -> np.ndarray:

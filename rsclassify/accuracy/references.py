@@ -21,6 +21,7 @@ from rsclassify.errors import InputError, listing, plural, warn
 from rsclassify.geo.fields import has_label, is_coded
 from rsclassify.geo.labels import Labels, RasterLabels, ShapeLabels
 from rsclassify.geo.layers import describe
+from rsclassify.geo.legends import read_legend
 from rsclassify.geo.reader import Block
 from rsclassify.geo.vectors import Shapes, is_vector, read_shapes
 from rsclassify.legend import LandClass, Legend, as_code, fold
@@ -58,6 +59,8 @@ class Comparison:
 def compare(
     cover: LabelMap, source: Any, labelling: Labelling, assessing: Assessing, streaming: Streaming
 ) -> Comparison:
+    if labelling.legend is not None:
+        labelling = replace(labelling, legend=_with_parent_rows(read_legend(labelling.legend, labelling.encoding)))
     if is_vector(source):
         shapes = read_shapes(source, labelling)
         drawn = {fields.STRATUM, fields.PIXELS, fields.WEIGHT} <= shapes.fields.keys()
@@ -77,6 +80,13 @@ def compare(
     _check_any(found)
     check_guess(overlay.guessed, found.counts[:-1], found.path, _carries_codes(found.drawn, cover))
     return found
+
+
+def _with_parent_rows(legend: Legend) -> Legend:
+    """A reference may be labelled with the merged classes. Their rows get codes that no label will have."""
+    unlisted = [parent for parent in legend.merged if legend.find(parent.name) is None]
+    rows = [replace(parent, code=number - 2**31, parent=parent) for number, parent in enumerate(unlisted)]
+    return Legend((*rows, *legend))
 
 
 def _carries_codes(drawn: Shapes | None, cover: LabelMap) -> bool:

@@ -1,5 +1,6 @@
 """A stratified random sample of a map, as points that are ready to label and that carry their strata."""
 
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,8 @@ from rsclassify.errors import plural
 from rsclassify.geo.exports import check_export, export, on_ground
 from rsclassify.geo.reader import Block
 from rsclassify.hashing import draw_at
-from rsclassify.options import Running, check_keywords
+from rsclassify.legend import Legend
+from rsclassify.options import Running, check_keywords, flag_of
 from rsclassify.pool import Progress
 from rsclassify.reservoir import Reservoir
 from rsclassify.staging import PathLike
@@ -86,9 +88,11 @@ class SampleDesign(Findings):
         shown += [("Hectares", "hectares", ",.1f"), ("Share", "weight", ".1%"), ("Points", "points", ",")]
         title = f"{plural(len(self), 'point')}, stratified on {self.cover.name} with seed {self.designing.seed}"
         note = f"Expect overall accuracy to within about ± {100 * Z_95 * self.expected_error:.1f} points (95%)."
+        given = [(flag_of(name), getattr(self.cover.reading, name)) for name in self.cover.reading.changed()]
+        words = [str(word) for pair in given if not isinstance(pair[1], Legend) for word in pair]
         steps = [
             ["1.", f"Fill in '{LABEL}' for each point of {self.path}, in order, without looking at its stratum."],
-            ["2.", f"rsclassify assess {self.cover.scene.name} -r {self.path}"],
+            ["2.", shlex.join(["rsclassify", "assess", self.cover.scene.name, "-r", str(self.path), *words])],
         ]
         return [record_table(title, strata, shown, note=note), *([Table("Next", [], steps)] if self.path else [])]
 

@@ -37,8 +37,12 @@ def estimates_of(cover: LabelMap, found: Comparison, assessing: Assessing, strea
     points, classes = found.points, len(found.legend)
     if found.drawn and design == "simple":
         raise OptionError(f"{found.drawn.name} is a stratified sample, so --design simple would bias it. Drop that.")
-    if assessing.strata is not None:
-        strata = _of_raster(open_label_map(assessing.strata, MapReading(), streaming), cover, points, streaming)
+    sampled = assessing.strata
+    if sampled is None and design == "stratified" and not found.drawn and len(set(cover.places)) < len(cover.places):
+        sampled = cover.path  # the points were drawn before the legend merged its classes
+    if sampled is not None:
+        earlier = open_label_map(sampled, MapReading(nodata=cover.reading.nodata), streaming)
+        strata = _of_raster(earlier, cover, points, streaming)
     elif found.drawn:
         strata = _carried(found.drawn, points)
     else:

@@ -7,11 +7,11 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+from rsclassify.addresses import is_address
 from rsclassify.batches.processes import Processes, can_start
 from rsclassify.batches.summaries import SceneResult
 from rsclassify.batches.tasks import BatchSettings, Task
 from rsclassify.engine.classification import Job
-from rsclassify.geo.sources import is_address
 from rsclassify.pool import Progress, Resources, in_parallel, single_threaded_blas
 
 _LARGE = 1 << 26  # pixels times bands: enough windows to keep several threads busy

@@ -1,6 +1,7 @@
 """Which maps go into a mosaic, and the record that a mosaic keeps of them."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -8,9 +9,9 @@ from typing import Any
 
 from rsclassify.batches.summaries import outdated_names
 from rsclassify.errors import InputError, OutputError, listing, warn
-from rsclassify.geo.datasets import open_dataset
+from rsclassify.geo.datasets import is_output, open_dataset
 from rsclassify.geo.maps import TRAINING_DOMAIN, ClassMap, is_our_map, open_map
-from rsclassify.geo.sources import as_list, is_output, matches
+from rsclassify.geo.sources import as_list, matches
 from rsclassify.geo.writer import COMPANIONS, Writer
 
 _TIFFS = (".tif", ".tiff")
@@ -26,7 +27,7 @@ def find_members(inputs: Any, output: Path) -> list[ClassMap]:
     covers = found | {place: open_map(path) for place, path in named.items() if not _accompanies(place, given)}
     # A folder, or the shell's *.tif, holds the mosaics of earlier runs too.
     mosaics = [place for place, cover in covers.items() if "mosaic" in cover.settings]
-    for place in sorted(mosaics, key=lambda place: (place != output.resolve(), -len(_scenes([covers[place]])), place)):
+    for place in sorted(mosaics, key=lambda place: (place != output.resolve(), -len(_pieces([covers[place]])), place)):
         if place == output.resolve() or place not in named:
             others = [cover for other, cover in covers.items() if other != place]
             if _adds_nothing(covers[place], others, output):
@@ -43,13 +44,14 @@ def find_members(inputs: Any, output: Path) -> list[ClassMap]:
     return sorted(covers.values(), key=lambda cover: (cover.fingerprint, cover.path.name))
 
 
-def record_members(writer: Writer, covers: Sequence[ClassMap]) -> None:
-    members = sorted({member for cover in covers for member in _fingerprints(cover)})
+def record_members(writer: Writer, covers: Sequence[ClassMap], cut: str | None) -> None:
+    """A mosaic that crops or regrids its maps marks them with that `cut`, so that it cannot pass for them."""
+    members = sorted({member + (f"-{cut}" if cut else "") for cover in covers for member in _fingerprints(cover)})
     writer.tag({"members": " ".join(members)}, [""], TRAINING_DOMAIN)
 
 
 def _fingerprints(cover: ClassMap) -> list[str]:
-    """Of the single scenes' maps that are in it. Each is model-scene-settings."""
+    """Of the single scenes' maps that are in it. Each is model-scene-settings, and then any cuts."""
     if "mosaic" not in cover.settings:
         return [cover.fingerprint]
     with open_dataset(str(cover.path)) as dataset:
@@ -57,8 +59,12 @@ def _fingerprints(cover: ClassMap) -> list[str]:
     return members.split() or [f"unknown-{cover.fingerprint}"]  # a copy by another program may have lost them
 
 
-def _scenes(covers: Iterable[ClassMap]) -> set[str]:
-    return {member.split("-")[1] for cover in covers for member in _fingerprints(cover)}
+def _pieces(covers: Iterable[ClassMap]) -> dict[str, set[frozenset[str]]]:
+    """For each scene, the cuts that each showing of it has been through."""
+    pieces = defaultdict(set)
+    for member in (member.split("-") for cover in covers for member in _fingerprints(cover)):
+        pieces[member[1]].add(frozenset(member[3:]))
+    return pieces
 
 
 def _search(item: str) -> list[str] | None:
@@ -88,15 +94,15 @@ def _accompanies(path: Path, given: set[Path]) -> bool:
 
 def _adds_nothing(mosaic: ClassMap, others: Sequence[ClassMap], output: Path) -> bool:
     """Whether the other maps show all the scenes of a mosaic. If not, it must be fit to be joined with them."""
-    scenes = _scenes([mosaic])
-    if scenes <= _scenes(others):
+    scenes, shown = _pieces([mosaic]), _pieces(others)
+    if all(any(theirs <= cuts for theirs in shown.get(scene, ())) for scene in scenes for cuts in scenes[scene]):
         return True
     if mosaic.path.resolve() == output.resolve():
         raise OutputError(
-            f"{output} is an input, and holds scenes that the other maps lack. "
+            f"{output} is an input, and holds ground that the other maps lack. "
             "Choose another output name to extend it, or delete it to start anew."
         )
-    if scenes & _scenes(cover for cover in others if "mosaic" not in cover.settings):
+    if scenes.keys() & _pieces(cover for cover in others if "mosaic" not in cover.settings):
         raise InputError(
             f"{mosaic.path} is a mosaic of some of the other maps, and of more. Move it away, or name the maps to join."
         )

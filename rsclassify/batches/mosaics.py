@@ -27,6 +27,7 @@ from rsclassify.geo.windows import Plan
 from rsclassify.geo.writer import Destination, Packed, Writer, writing
 from rsclassify.hashing import digest
 from rsclassify.legend import Legend
+from rsclassify.models.decision import least_risky, unsure
 from rsclassify.models.pixels import pad
 from rsclassify.models.stakes import loss_matrix
 from rsclassify.options import Running, Writing, check_keywords
@@ -64,7 +65,8 @@ def mosaic(maps: Any, output: PathLike, progress: Progress | None = None, **opti
                 f"The mosaic, {grid}, would have no mapped pixel. Check --aoi, and that --resolution is in the "
                 "units of its CRS, which may be degrees."
             )
-        record_members(writer, covers)
+        cuts = joining.changed().keys() & {"aoi", "crs", "resolution"}
+        record_members(writer, covers, digest([grid.to_dict(), area and area.digest]) if cuts else None)
         settings = {"mosaic": len(covers), **joining.changed(), **replace(wanted, overwrite=False).changed()}
         fingerprint = digest([[c.fingerprint for c in covers], grid.to_dict(), settings, loss])
         record = fingerprint, settings, any(c.poor_fit for c in covers), tuple(filter(None, contents))
@@ -89,29 +91,34 @@ class _Joiner:
     def paint(self, writer: Writer, part: Window) -> tuple[Packed, np.ndarray]:
         window, classes = moved(part, self.window.col_off, self.window.row_off), len(self.legend)
         mixed = blend(self.overlays, window, classes)
-        labels, posteriors = mixed.labels, mixed.posteriors
         valid = mixed.valid & self.area.cover(window) if self.area else mixed.valid
-        if self.loss is not None:
-            labels = np.where(labels < classes, np.tensordot(self.loss.T, posteriors, 1).argmin(axis=0), classes)
-        if self.min_posterior:
-            own = np.take_along_axis(posteriors, np.minimum(labels, classes - 1)[None], 0)[0]
-            labels = np.where(own < np.float32(self.min_posterior), classes, labels)
+        posteriors = pad(mixed.posteriors.reshape(classes, -1))
+        labels = self._decide(pad(mixed.labels.ravel()), posteriors)[: valid.size].reshape(valid.shape)
         dtype, _, unclassified = self.legend.storage
         arrays = {"": np.array([*self.legend.codes, unclassified], dtype)[labels][None]}
-        if len(self.contents) > 1:
-            padded, stored = pad(posteriors.reshape(classes, -1)), {}
-            if "confidence" in self.contents:
-                stored["confidence"] = confidence(padded)
-            if content := self.contents.get("posterior"):
-                stored["posterior"] = np.empty(padded.shape, content.dtype)
-                encode(padded, content, stored["posterior"], 0)
-            arrays |= {name: rows[:, : labels.size].reshape(-1, *labels.shape) for name, rows in stored.items()}
+        stored = {}
+        if "confidence" in self.contents:
+            stored["confidence"] = confidence(posteriors)
+        if content := self.contents.get("posterior"):
+            stored["posterior"] = np.empty(posteriors.shape, content.dtype)
+            encode(posteriors, content, stored["posterior"], 0)
+        arrays |= {name: rows[:, : labels.size].reshape(-1, *labels.shape) for name, rows in stored.items()}
         for name, array in arrays.items() if not valid.all() else ():
             np.copyto(array, array.dtype.type(self.contents[name].nodata), where=~valid)
         hectares = self.grid.pixel_hectares(part)
         weights = hectares[valid] if isinstance(hectares, np.ndarray) else None
         tally = np.stack([np.bincount(labels[valid], each, classes + 1) for each in (None, weights)])
         return writer.pack(part, arrays), tally
+
+    def _decide(self, blended: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+        """What every map left Unclassified stays so."""
+        unclassified = len(self.legend)
+        abstain, labels = blended == unclassified, np.minimum(blended, unclassified - 1)
+        if self.loss is not None:
+            labels, _ = least_risky(posteriors, self.loss)
+        if self.min_posterior:
+            abstain |= unsure(posteriors, labels, self.min_posterior)
+        return np.where(abstain, unclassified, labels)
 
 
 def _contents(

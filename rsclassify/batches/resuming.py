@@ -6,10 +6,9 @@ from xml.etree import ElementTree
 
 from rsclassify.batches.naming import Owner
 from rsclassify.errors import InputError, OutputError
-from rsclassify.geo.datasets import open_dataset, read_tags
+from rsclassify.geo.datasets import is_output, open_dataset, read_tags
 from rsclassify.geo.geotiffs import Content, is_whole
 from rsclassify.geo.maps import ClassMap, open_map
-from rsclassify.geo.sources import is_output
 from rsclassify.geo.writer import COMPANIONS, Destination, is_our_style
 from rsclassify.staging import check_outputs
 

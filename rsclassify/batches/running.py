@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rsclassify.addresses import is_address
 from rsclassify.batches.local import run_here
 from rsclassify.batches.naming import Owner, check_inputs_survive, choose_names
 from rsclassify.batches.options import Distributing
@@ -17,8 +18,9 @@ from rsclassify.batches.summaries import JSON_NAME, Batch, SceneResult, check_su
 from rsclassify.batches.tasks import BatchSettings, Task
 from rsclassify.engine.prior_maps import check_prior_raster
 from rsclassify.errors import InputError, OptionError, OutputError, plural, warn
+from rsclassify.geo.datasets import is_output
 from rsclassify.geo.extents import open_area, open_mask
-from rsclassify.geo.sources import find_sources, is_address, is_output
+from rsclassify.geo.sources import find_sources
 from rsclassify.models.decision import Decision
 from rsclassify.models.model import Model, as_model
 from rsclassify.models.stakes import prior_raster

@@ -9,7 +9,6 @@ import orjson
 
 from rsclassify.errors import InputError
 from rsclassify.geo.maps import Census
-from rsclassify.geo.styles import UNCLASSIFIED_NAME
 from rsclassify.legend import Legend
 from rsclassify.staging import check_outputs
 from rsclassify.tables import Result, Table
@@ -80,11 +79,13 @@ class Batch(Result):
         return [Table(title, columns, rows, {"Seconds": ",.2f", "Cloud": ".1%"}, note)]
 
     def write(self, folder: Path) -> None:
-        columns = [*_COLUMNS, *(f"{name} (ha)" for name in self._names), "map", "source", "error", "warnings"]
+        names = self.legend.all_names
+        unmeasured: list[Any] = [None] * len(names)
+        columns = [*_COLUMNS, *(f"{name} (ha)" for name in names), "map", "source", "error", "warnings"]
         rows = [
             [
                 *scene.brief,
-                *(scene.census.hectares if scene.census and scene.census.hectares else [None] * len(self._names)),
+                *((scene.census and scene.census.hectares) or unmeasured),
                 *(scene.map and scene.map.name, scene.source, scene.error, " ".join(scene.warnings)),
             ]
             for scene in self.scenes
@@ -92,14 +93,9 @@ class Batch(Result):
         (folder / CSV_NAME).write_bytes(Table("", columns, rows).to_csv().encode())
         (folder / JSON_NAME).write_bytes(orjson.dumps(self.to_dict(), option=orjson.OPT_INDENT_2))
 
-    @property
-    def _names(self) -> list[str]:
-        clashes = UNCLASSIFIED_NAME in self.legend.names
-        return [*self.legend.names, f"({UNCLASSIFIED_NAME})" if clashes else UNCLASSIFIED_NAME]
-
     def _record(self, scene: SceneResult) -> dict[str, Any]:
         def by_class(values: Any) -> dict[str, Any] | None:
-            return dict(zip(self._names, values, strict=True)) if values else None
+            return dict(zip(self.legend.all_names, values, strict=True)) if values else None
 
         return {
             **dict(zip(_COLUMNS, scene.brief, strict=True)),

@@ -39,7 +39,10 @@ class _Outputs:
     overwrite: bool
 
     @classmethod
-    def of(cls, output: str | None, csv: str | None, overwrite: bool, sheets: Any, inputs: list[Any]) -> "_Outputs":
+    def of(
+        cls, output: str | None, csv: str | None, overwrite: bool, sheets: Any, inputs: list[Any], layer: Any = None
+    ) -> "_Outputs":
+        """`layer` is a file of shapes that the command also writes."""
         from rsclassify.report.sheets import sheet_paths
         from rsclassify.staging import check_outputs
 
@@ -47,6 +50,8 @@ class _Outputs:
             raise OutputError(f"{output} is no name for a report. End it in .html, or write tables with --csv.")
         paths = [*([Path(output)] if output else []), *(sheet_paths(csv, sheets).values() if csv else [])]
         check_outputs(paths, inputs, overwrite)
+        if layer and Path(layer).resolve() in map(Path.resolve, paths):
+            raise OutputError(f"{layer} is named for both the shapes and a table of --csv. Give them different names.")
         return cls(output, csv, overwrite)
 
     def write(self, result: "Findings", progress: Any, written: dict[str, Any], **details: Any) -> Result:
@@ -84,7 +89,7 @@ def inspect(
     from rsclassify.geo.exports import check_export
 
     inputs = [*images, training, *options.values()]
-    outputs = _Outputs.of(output, csv, overwrite, rs.Inspection.SHEETS, inputs)
+    outputs = _Outputs.of(output, csv, overwrite, rs.Inspection.SHEETS, inputs, suspects)
     if beside := suspects is None and outputs.report:
         suspects = f"{Path(beside).with_suffix('')}_suspects.gpkg"
     if suspects:
@@ -102,9 +107,7 @@ def design(cover: str, output: str | None, csv: str | None, overwrite: bool, pro
 
     The points carry their strata, so that `assess` gives error-adjusted areas with confidence intervals.
     """
-    outputs = _Outputs.of(None, csv, overwrite, rs.SampleDesign.SHEETS, [cover, *options.values()])
-    if output and csv and Path(output).resolve() == Path(csv).resolve():
-        raise OutputError(f"{csv} is named for both the points and the table of strata. Give them different names.")
+    outputs = _Outputs.of(None, csv, overwrite, rs.SampleDesign.SHEETS, [cover, *options.values()], output)
     return outputs.write(rs.design(cover, output, progress, overwrite=overwrite, **options), progress, {})
 
 

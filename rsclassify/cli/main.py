@@ -1,6 +1,5 @@
 """The `rsclassify` command."""
 
-import ctypes
 import gc
 import io
 import os
@@ -10,8 +9,8 @@ from importlib import import_module
 import click
 
 from rsclassify import __version__
+from rsclassify.heap import share_between_threads
 
-_M_ARENA_MAX = -8  # of glibc
 _MODULES = ("mapping", "assessing", "batches", "unmixing", "plugin")
 
 
@@ -43,8 +42,7 @@ def cli() -> None:
 def main() -> None:
     """The process is ours, so it may be tuned in ways that a library must not: together a sixth of a typical run."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the threads are ours, so BLAS need not start any
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        libc.mallopt(_M_ARENA_MAX, 1)  # what training has freed then serves the workers too: 70 MB less
+    share_between_threads()
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not fail a finished run

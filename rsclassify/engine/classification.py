@@ -122,7 +122,9 @@ class Job:
         tally, removed = np.zeros((2, len(self.painter.decision.values))), Counter[str]()
         with ExitStack() as stack:
             share = min(resources.workers / usable_cores(), 1)  # other scenes of a batch have the other cores
-            scene = stack.enter_context(spooled(self.scene, last_pass=True, share=share))
+            scene = stack.enter_context(spooled(self.scene, share))
+            assert scene.spool
+            scene.spool.begin_last_pass()
             reader = stack.enter_context(Reader(scene, resources.cache))
             priors = (
                 stack.enter_context(Reader(self.prior_map.scene, resources.memory // 8)) if self.prior_map else None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rsclassify.geo.geotiffs import Content
-from rsclassify.geo.styles import UNCLASSIFIED_COLOUR, UNCLASSIFIED_NAME
+from rsclassify.geo.styles import UNCLASSIFIED_COLOUR
 from rsclassify.kernels.lanes import LANES, fma, like, load, log, maximum, minimum, store
 from rsclassify.kernels.loading import kernel
 from rsclassify.legend import LandClass, Legend
@@ -40,7 +40,7 @@ def output_contents(decision: Decision, writing: Writing) -> dict[str, Content]:
 
 def label_content(legend: Legend, may_abstain: bool) -> Content:
     dtype, nodata, unclassified = legend.storage
-    abstained = (LandClass(unclassified, UNCLASSIFIED_NAME, UNCLASSIFIED_COLOUR),) if may_abstain else ()
+    abstained = (LandClass(unclassified, legend.all_names[-1], UNCLASSIFIED_COLOUR),) if may_abstain else ()
     return Content(("class",), dtype, nodata, classes=legend.classes + abstained)
 
 

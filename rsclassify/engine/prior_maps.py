@@ -15,7 +15,7 @@ from rsclassify.geo.scene import Scene
 from rsclassify.kernels.lanes import LANES, like, load, minimum, store, where
 from rsclassify.kernels.loading import kernel
 from rsclassify.legend import Legend
-from rsclassify.models.pixels import pad
+from rsclassify.models.pixels import Pixels, fill_strip, pad
 from rsclassify.models.stakes import is_raster, prior_shares
 
 
@@ -72,9 +72,10 @@ class PriorMap:
             present &= block.valid
         present[~self.shares.any(axis=0)] = False
         stored, present = (pad(image.reshape(len(image), -1)) for image in (block.stored, present.view(np.uint8)))
-        priors, least = np.empty((len(self.shares), stored.shape[1])), np.zeros(LANES)
-        bands, classes = (self.scene.scale, self.scene.offset), (self.shares.argmax(axis=1), self.shares.max(axis=1))
-        _mix(stored, present, bands, classes, self.mix, np.empty((len(stored), LANES)), least, priors)
+        pixels = Pixels.of(stored, self.scene.scale, self.scene.offset)
+        priors, least = pixels.results(len(self.shares)), np.zeros(LANES)
+        classes = self.shares.argmax(axis=1), self.shares.max(axis=1)
+        _mix(pixels.source(), pixels.strip(), present, classes, self.mix, least, priors)
         if least.min() < 0:
             raise InputError(
                 f"{self.scene.name} holds {least.min():g}, and a prior cannot be negative. Tag it as nodata."
@@ -83,13 +84,13 @@ class PriorMap:
 
 
 @kernel
-def _mix(stored: Any, present: Any, bands: Any, classes: Any, mix: float, weights: Any, least: Any, out: Any) -> None:
-    (scales, offsets), (sources, shares), count = bands, classes, out.shape[1]
+def _mix(source: Any, weights: Any, present: Any, classes: Any, mix: float, least: Any, out: Any) -> None:
+    (sources, shares), count = classes, out.shape[1]
     for first in range(0, count, LANES):
+        fill_strip(source, first, weights)
         total = like(out, 0)
-        for band in range(len(stored)):
-            weight = like(out, load(stored, band * count + first)) * scales[band] + offsets[band]
-            weight = where(like(out, load(present, band * count + first)) > 0, weight, 0)
+        for band in range(len(weights)):
+            weight = where(like(out, load(present, band * count + first)) > 0, load(weights, band * LANES), 0)
             total += weight
             store(weights, band * LANES, weight)
             store(least, 0, minimum(weight, load(least, 0)))

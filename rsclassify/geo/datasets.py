@@ -4,8 +4,8 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import rasterio
@@ -13,10 +13,12 @@ from rasterio._err import CPLE_BaseError
 from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
+from rsclassify.addresses import is_address, is_remote
 from rsclassify.errors import InputError, shown
 from rsclassify.pool import SharedSetting, usable_cores
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+VERSION_TAG = "RSCLASSIFY_VERSION"
 _BASE_CACHE = 8 << 20
 _warning_filters = threading.RLock()  # Python's are shared by all threads
 
@@ -64,7 +66,7 @@ def reading(path: str) -> Iterator[None]:
 
 
 def open_dataset(path: str) -> Any:
-    if not (is_remote(path) or re.match(r"/vsi|\w{2,}:", path) or os.path.exists(path)):
+    if not (is_address(path) or os.path.exists(path)):
         raise InputError(f"{path} does not exist. Check the path.")
     if path.lower().endswith((".shp", ".geojson", ".kml", ".kmz", ".fgb")):
         raise InputError(f"{path} holds shapes, and a raster is needed here. Were the image and the polygons swapped?")
@@ -72,17 +74,33 @@ def open_dataset(path: str) -> Any:
         return rasterio.open(path)
 
 
+def files_of(dataset: Any, depth: int = 8) -> tuple[str, ...]:
+    """GDAL lists a VRT's sources, but not the sources of those."""
+    return tuple(dict.fromkeys([*dataset.files, *behind_vrts(dataset.files[1:], depth)]))
+
+
+def behind_vrts(paths: Iterable[object], depth: int = 8) -> list[str]:
+    """The files that are read for those of the paths that are VRTs of rasters."""
+    files: list[str] = []
+    for path in paths if depth else ():
+        if isinstance(path, str | os.PathLike) and str(path).lower().endswith(".vrt"):
+            with suppress(InputError), open_dataset(str(path)) as dataset:
+                files += files_of(dataset, depth - 1)
+    return files
+
+
 def read_tags(path: str | os.PathLike[str]) -> dict[str, str]:
     """Nothing for what is no raster."""
     try:
         with open_dataset(os.fspath(path)) as dataset:
             return dataset.tags()
-    except InputError:
+    except (InputError, UnicodeError):
         return {}
 
 
-def is_remote(path: str) -> bool:
-    return bool(re.search(r"(https?|ftp|s3|gs|az)://|/vsi(curl|s3|gs|az)", path))
+def is_output(path: str | os.PathLike[str]) -> bool:
+    """Whether rsclassify wrote this raster."""
+    return os.fspath(path).lower().endswith((".tif", ".tiff")) and VERSION_TAG in read_tags(path)
 
 
 def file_name(path: str) -> str:

@@ -110,7 +110,7 @@ class Decoder:
 
     @cached_property
     def _interleaved(self) -> Any:
-        if self.layers[0].band.of == 1:
+        if not self.raster.by_pixel:
             return None
         from rsclassify.geo.interleaving import Interleaved  # which reading a map has no need to load
 

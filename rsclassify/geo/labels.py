@@ -21,6 +21,7 @@ from rsclassify.geo.legends import raster_legend, read_legend
 from rsclassify.geo.outlines import Outlines
 from rsclassify.geo.symbology import Symbols, raster_symbols, styled, vector_symbols
 from rsclassify.geo.vectors import Shapes, is_vector, lay_on, read_shapes
+from rsclassify.geo.windows import Plan
 from rsclassify.legend import Legend, check_class_count, fold
 from rsclassify.options import Labelling
 
@@ -132,21 +133,17 @@ class RasterLabels(Labels):
     def _scan(self, own: Grid) -> tuple[np.ndarray, list[Window]]:
         """The codes that the raster holds, and the parts of it that hold any."""
         decoder, codes, parts = self._aligner.decoder, np.empty(0), []
-        rows, columns = decoder.chunk
-        for top in range(0, own.height, rows):
-            for left in range(0, own.width, columns):
-                window = Window(left, top, min(columns, own.width - left), min(rows, own.height - top))
-                (values,), valid = decoder.decode(window)
-                if valid.any():
-                    labelled = values[valid]
-                    codes = np.union1d(codes, labelled[np.r_[True, labelled[1:] != labelled[:-1]]])
-                    if (codes % 1).any():
-                        raise InputError(
-                            f"{self.name} holds {codes[codes % 1 > 0][0]:g}, and labels are whole numbers. "
-                            "Check the file."
-                        )
-                    check_class_count(len(codes))
-                    parts.append(window)
+        for window in Plan(own, *decoder.chunk, own.width):
+            (values,), valid = decoder.decode(window)
+            if valid.any():
+                labelled = values[valid]
+                codes = np.union1d(codes, labelled[np.r_[True, labelled[1:] != labelled[:-1]]])
+                if (codes % 1).any():
+                    raise InputError(
+                        f"{self.name} holds {codes[codes % 1 > 0][0]:g}, and labels are whole numbers. Check the file."
+                    )
+                check_class_count(len(codes))
+                parts.append(window)
         if not parts:
             raise InputError(f"{self.name} labels no pixel: 0 and nodata mean unlabelled. Give classes codes from 1.")
         return codes.astype(np.int64), parts

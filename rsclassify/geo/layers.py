@@ -4,7 +4,6 @@ import math
 import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,10 @@ import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
+from rsclassify.addresses import is_remote
 from rsclassify.bands import MOST_BANDS, Band
 from rsclassify.errors import InputError, listing, shown
-from rsclassify.geo.datasets import is_remote, open_dataset, reading, stem
+from rsclassify.geo.datasets import VERSION_TAG, files_of, open_dataset, reading, stem
 from rsclassify.geo.grid import Grid
 from rsclassify.options import InMemory
 from rsclassify.spreadsheets import as_number
@@ -34,6 +34,7 @@ class Raster:
     alpha: int | None = None  # the number of its alpha band
     ours: bool = False  # rsclassify wrote it
     costly: bool = False  # to read twice, being compressed or remote
+    by_pixel: bool = False  # a pixel's bands are stored together
     held: Callable[[list[int], Window], np.ndarray] | None = None  # of an array in memory: reads bands by number
 
     def __hash__(self) -> int:
@@ -93,18 +94,10 @@ def _raster(path: str, dataset: Any) -> Raster:
     flags, colours = dataset.mask_flag_enums[0], dataset.colorinterp
     masked = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
     alpha = colours.index(ColorInterp.alpha) + 1 if ColorInterp.alpha in colours[1:] else None
-    ours = "RSCLASSIFY_VERSION" in dataset.tags()
+    ours = VERSION_TAG in dataset.tags()
     costly = bool(dataset.compression) or dataset.driver not in ("GTiff", "ENVI", "EHdr") or is_remote(path)
-    return Raster(path, Grid.of(dataset), _block(dataset), _files(dataset), masked, alpha, ours, costly)
-
-
-def _files(dataset: Any, depth: int = 8) -> tuple[str, ...]:
-    """GDAL lists a VRT's sources, but not the sources of those."""
-    files = list(dataset.files)
-    for inner in [path for path in files[1:] if path.lower().endswith(".vrt") and depth]:
-        with suppress(InputError), open_dataset(inner) as source:
-            files += _files(source, depth - 1)
-    return tuple(dict.fromkeys(files))
+    by_pixel = dataset.tags(ns="IMAGE_STRUCTURE").get("INTERLEAVE") == "PIXEL"
+    return Raster(path, Grid.of(dataset), _block(dataset), files_of(dataset), masked, alpha, ours, costly, by_pixel)
 
 
 def _block(dataset: Any) -> tuple[int, int]:

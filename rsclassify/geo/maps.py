@@ -3,7 +3,7 @@
 import base64
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,10 @@ from rsclassify.errors import InputError, shown
 from rsclassify.geo.datasets import open_dataset, read_tags
 from rsclassify.geo.grid import Grid
 from rsclassify.geo.legends import stored_legend
-from rsclassify.geo.styles import UNCLASSIFIED_NAME
 from rsclassify.geo.writer import Writer
 from rsclassify.legend import Legend
 from rsclassify.samples import Footprint
-from rsclassify.staging import PathLike
+from rsclassify.staging import PathLike, companion_path
 from rsclassify.tables import Result, Table
 
 MAP_FORMAT_VERSION = 1
@@ -62,7 +61,7 @@ class ClassMap(Result):
     companions: tuple[str, ...] = ()  # such as 'posterior'
 
     def companion(self, name: str) -> Path | None:
-        return self.path.with_stem(f"{self.path.stem}_{name}") if name in self.companions else None
+        return companion_path(self.path, name) if name in self.companions else None
 
     def read(self) -> np.ndarray:
         """All the labels at once."""
@@ -113,19 +112,25 @@ class ClassMap(Result):
         }
 
     def tables(self) -> list[Table]:
-        census, total = self.census, max(sum(self.census.pixels), 1)
-        columns: list[Sequence[Any]] = [
-            [*self.legend.codes, self.unclassified],
-            [*self.legend.names, UNCLASSIFIED_NAME],
-            census.pixels,
-        ]
-        columns += [census.hectares] if census.hectares else []
-        rows = [[*row, row[2] / total] for row in zip(*columns, strict=True)]
-        headings = ["Code", "Class", "Pixels", *(["Hectares"] if census.hectares else []), "Share"]
+        census = self.census
+        codes, shown = [*self.legend.codes, self.unclassified], len(self.legend) + bool(census.pixels[-1])
         removed = [f"{census.share(why):.1%} as {_REASONS[why]}" for why, pixels in census.removed.items() if pixels]
-        note = "Areas are pixel counts, not error-adjusted." + (f" Left out: {', '.join(removed)}." if removed else "")
-        formats = {"Code": "d", "Hectares": ",.1f", "Share": ".1%"}
-        return [Table(f"{self.path}: {self.grid}", headings, rows if census.pixels[-1] else rows[:-1], formats, note)]
+        note = f"Left out: {', '.join(removed)}." if removed else ""
+        classes = zip(codes[:shown], self.legend.all_names, strict=False)
+        return [census_table(f"{self.path}: {self.grid}", classes, census.pixels, census.hectares, note)]
+
+
+def census_table(
+    title: str, classes: Iterable[tuple[Any, str]], pixels: Any, hectares: Any, note: str = "", total: bool = False
+) -> Table:
+    """A row for each code and name, from the first so many amounts. Shares are of the ground, if that is known."""
+    amounts = [np.asarray(each).tolist() for each in (pixels, hectares) if each is not None]
+    whole = sum(amounts[-1]) or 1
+    rows = [[*named, *row, row[-1] / whole] for named, *row in zip(classes, *amounts, strict=False)]
+    rows += [["", "Total", *map(sum, amounts), 1.0]] * total
+    headings = ["Code", "Class", *["Pixels", "Hectares"][: len(amounts)], "Share"]
+    formats = {"Code": "d", "Pixels": ",", "Hectares": ",.1f", "Share": ".1%"}
+    return Table(title, headings, rows, formats, f"Areas are pixel counts, not error-adjusted. {note}".strip())
 
 
 _REASONS = {

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rsclassify.addresses import is_remote
 from rsclassify.errors import InputError, listing, shown, warn
-from rsclassify.geo.datasets import file_name, is_remote, stem
+from rsclassify.geo.datasets import file_name, stem
 from rsclassify.geo.layers import Layer, describe
 from rsclassify.geo.metadata import METADATA_NAME, SURFACE, Conversion, find_conversions
 from rsclassify.geo.packages import Package, product_root

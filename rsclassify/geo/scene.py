@@ -149,7 +149,9 @@ class Scene(Result):
 
 
 def as_categorical(layer: Layer) -> Layer:
-    return replace(layer, band=replace(layer.band, categorical=True), spectral=False, zero_is_fill=False)
+    """Categories are the stored numbers, whatever scale the file or --scale gives its bands."""
+    band = replace(layer.band, categorical=True)
+    return replace(layer, band=band, scale=1.0, offset=0.0, spectral=False, zero_is_fill=False)
 
 
 def stamps(files: Sequence[str]) -> list[tuple[str, int, int]]:
@@ -168,10 +170,7 @@ def _row(layer: Layer) -> list[Any]:
 
 
 @contextmanager
-def spooled(scene: Scene, last_pass: bool = False, share: float = 1.0) -> Iterator[Scene]:
-    """With a spool, which keeps every block that is decoded before the `last_pass`, in its `share` of the room."""
+def spooled(scene: Scene, share: float = 1.0) -> Iterator[Scene]:
+    """With a spool: the one that it has, or else a new one in its `share` of the room."""
     with ExitStack() as stack:
-        spool = scene.spool or stack.enter_context(closing(Spool(share)))
-        if last_pass:
-            spool.begin_last_pass()
-        yield replace(scene, spool=spool)
+        yield replace(scene, spool=scene.spool or stack.enter_context(closing(Spool(share))))

@@ -10,8 +10,9 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from rsclassify.addresses import is_address
 from rsclassify.errors import InputError, listing, warn
-from rsclassify.geo.datasets import file_name, is_remote, stem
+from rsclassify.geo.datasets import file_name, is_output, stem
 from rsclassify.geo.grid import overlap, share_little
 from rsclassify.geo.layers import ENVI_SUFFIXES, Layer, describe
 from rsclassify.geo.metadata import METADATA_NAME
@@ -45,7 +46,7 @@ class Source:
 
 def find_sources(inputs: Any, ignore: Ignore = lambda path: False) -> list[Source]:
     """Each scene once, in the order of mention. A nested list, or a list file's line with tabs, is one stack."""
-    entries = [entry for item in as_list(inputs) for entry in _entries(item, ignore)]
+    entries = [entry for item in as_list(inputs) for entry in _entries(item)]
     found = _sources([entry for entry in entries if isinstance(entry, str)], ignore)
     found += [entry for entry in entries if isinstance(entry, Source)]
     # Of two names for one file, the same one is kept whatever their order.
@@ -79,16 +80,6 @@ def matches(pattern: str) -> list[str] | None:
     return sorted(glob.glob(pattern, recursive=True))
 
 
-def is_output(path: str | Path) -> bool:
-    """Whether rsclassify wrote this raster."""
-    path = os.fspath(path)
-    return path.lower().endswith((".tif", ".tiff")) and any(layer.raster.ours for layer in _layers(path))
-
-
-def is_address(path: str) -> bool:
-    return is_remote(path) or bool(re.match(r"/vsi|\w{2,}:", path) and not os.path.exists(path))
-
-
 def _absolute(path: Any) -> str:
     return os.fspath(path) if is_address(os.fspath(path)) else os.path.abspath(path)
 
@@ -99,7 +90,7 @@ def _real(path: str) -> str:
     return path.partition("?")[0] if is_address(path) else os.path.join(os.path.realpath(folder), name)
 
 
-def _entries(item: Any, ignore: Ignore) -> Iterator[str | Source]:
+def _entries(item: Any) -> Iterator[str | Source]:
     if isinstance(item, Scene):
         paths = tuple(sorted({_absolute(layer.raster.path) for layer in item.layers}))
         yield Source(item.name, paths, "\t".join([*map(_real, paths), str(item.window)]), item)
@@ -114,7 +105,7 @@ def _entries(item: Any, ignore: Ignore) -> Iterator[str | Source]:
     elif _is_list(os.fspath(item)):
         for parts in _lines(Path(item)):
             if len(parts) > 1 or not _is_list(parts[0]):
-                yield from _entries(parts if len(parts) > 1 else parts[0], ignore)
+                yield from _entries(parts if len(parts) > 1 else parts[0])
     else:
         yield _absolute(item)
 

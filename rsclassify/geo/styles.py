@@ -10,7 +10,7 @@ from rsclassify.errors import OutputError
 from rsclassify.legend import LandClass
 
 _SIGNATURE = b"<!-- Written by rsclassify -->"
-UNCLASSIFIED_NAME, UNCLASSIFIED_COLOUR = "Unclassified", "#000000"
+UNCLASSIFIED_COLOUR = "#000000"
 _RAMP = ("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30", "#fde725")  # viridis
 _MOST_CATEGORIES = 4096  # category names are listed by position, so a high code would need a huge list
 # Name, then GDAL's field type (0 integer, 2 text) and usage (5 value, 2 name, 6 to 9 red, green, blue and alpha).

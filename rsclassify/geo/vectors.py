@@ -13,8 +13,9 @@ import orjson
 import shapely
 from rasterio.crs import CRS
 
+from rsclassify.addresses import is_remote
 from rsclassify.errors import InputError, listing, plural, shown, warn
-from rsclassify.geo.datasets import file_name, is_remote
+from rsclassify.geo.datasets import file_name
 from rsclassify.geo.grid import Grid, crs_name
 from rsclassify.geo.layers import ENVI_SUFFIXES
 from rsclassify.geo.outlines import Outlines

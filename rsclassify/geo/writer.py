@@ -4,6 +4,7 @@ import errno
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,13 @@ from rasterio.windows import Window
 
 from rsclassify import __version__
 from rsclassify.errors import OutputError
-from rsclassify.geo.datasets import GDAL_ERRORS, read_tags
+from rsclassify.geo.datasets import GDAL_ERRORS, behind_vrts, is_output
 from rsclassify.geo.geotiffs import Content, create_frame, is_whole, updating
 from rsclassify.geo.grid import Grid
 from rsclassify.geo.segments import Segment, appending, compress
 from rsclassify.geo.styles import check_style, is_our_style, write_class_styles, write_ramp_style
 from rsclassify.options import Saving
-from rsclassify.staging import PathLike, check_outputs, staged
+from rsclassify.staging import PathLike, check_outputs, companion_path, staged
 
 COMPANIONS = ("posterior", "confidence", "risk", "angle")
 Packed = Mapping[str, Iterable[Segment]]  # by raster
@@ -43,7 +44,7 @@ class Destination:
         return cls(Path(path), saving, tuple(inputs))
 
     def raster(self, name: str) -> Path:
-        return self.path.with_stem(f"{self.path.stem}_{name}") if name else self.path
+        return companion_path(self.path, name)
 
     def attachment(self, ending: str) -> Path:
         return self.path.with_name(f"{self.path.stem}_{ending}")
@@ -53,19 +54,24 @@ class Destination:
         rasters = [self.raster(name) for name in names]
         styles = [style for raster in rasters if not is_our_style(style := raster.with_suffix(".qml"))]
         for style in styles:
-            check_style(style, self.inputs)
-        check_outputs([*rasters, *map(self.attachment, self.attachments), *styles], self.inputs, self.saving.overwrite)
+            check_style(style, self._guarded)
+        outputs = [*rasters, *map(self.attachment, self.attachments), *styles]
+        check_outputs(outputs, self._guarded, self.saving.overwrite)
 
     def stale(self, names: Iterable[str]) -> list[Path]:
         """What an earlier run left that would pass for a description of the new map."""
-        left = [self.raster(name) for name in COMPANIONS if name not in names and _is_our_raster(self.raster(name))]
+        left = [self.raster(name) for name in COMPANIONS if name not in names and is_output(self.raster(name))]
         for raster in left:
-            check_outputs([raster], self.inputs, self.saving.overwrite)
+            check_outputs([raster], self._guarded, self.saving.overwrite)
         rasters = [*left, *map(self.raster, names)]
         sidecars = [
             Path(f"{raster}{ending}") for raster in rasters for ending in (".aux.xml", ".ovr", ".msk", ".vat.dbf")
         ]
         return [*left, *sidecars, *(style for raster in left if is_our_style(style := raster.with_suffix(".qml")))]
+
+    @cached_property
+    def _guarded(self) -> list[Any]:
+        return [*self.inputs, *behind_vrts(self.inputs)]
 
 
 class Writer:
@@ -131,7 +137,3 @@ def _finish(path: Path, grid: Grid, content: Content, tags: Iterable[Tags], cog:
 def _verify(path: Path) -> None:
     if not is_whole(path):
         raise OSError(errno.ENOSPC, "it was left incomplete")
-
-
-def _is_our_raster(path: Path) -> bool:
-    return "RSCLASSIFY_VERSION" in read_tags(path)

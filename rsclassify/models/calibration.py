@@ -40,7 +40,7 @@ class _Trial:
 
 def calibrate(samples: Samples, recipe: Recipe, classifier: Classifier, temper: bool) -> Calibration:
     """`classifier` is what the recipe made of all the samples."""
-    temper = temper and classifier.probabilistic and recipe.refits > 0
+    temper = temper and classifier.probabilistic
     measure = recipe.tails is None and classifier.distances(Pixels.of(samples.values[:1].T)) is not None
     if not temper and not measure:
         return Calibration(tails=recipe.tails)
@@ -75,7 +75,7 @@ def _try(holdout: Holdout, recipe: Recipe, measure: bool) -> _Trial | None:
         return labels, holdout.areas[places], scores, distances
 
     # Unlike a loop, this lets go of one fold's samples before it copies the next.
-    parts = list(filter(None, starmap(score, islice(holdout.rounds(), max(recipe.refits, 1)))))
+    parts = list(filter(None, starmap(score, islice(holdout.rounds(), recipe.refits))))
     return _Trial(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))) if parts else None
 
 

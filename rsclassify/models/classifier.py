@@ -95,7 +95,7 @@ class Recipe:
     notes: tuple[str, ...] = ()  # what was chosen, in whole sentences
     tails: Tails | None = None  # where theory gives them, as for a textbook Gaussian estimate
     densities: bool = False  # scores lack no term for each pixel, so low ones tell of an outlier
-    refits: int = 5  # the folds that calibration can afford; 0 if the posteriors are calibrated already
+    refits: int = 5  # the folds that calibration can afford
 
 
 def require(condition: Any, what: str) -> None:

@@ -135,8 +135,7 @@ class Decision:
         risks = None
         if posteriors is not None:
             if self.loss is not None:
-                risks = self.loss.T @ posteriors
-                labels = rank(-risks)
+                labels, risks = least_risky(posteriors, self.loss)
             elif draws is not None:
                 below = np.array(list(accumulate(posteriors.astype(np.float64, copy=False))))  # cumsum is slower
                 labels = (below <= draws * below[-1]).sum(axis=0, dtype=np.int16)
@@ -153,7 +152,7 @@ class Decision:
         if rules.reject and distances is not None:
             abstain |= self._outlying(distances, labels)
         if rules.min_posterior and posteriors is not None:
-            abstain |= _of(posteriors, labels) < rules.min_posterior
+            abstain |= unsure(posteriors, labels, rules.min_posterior)
         if rules.max_angle and posteriors is not None:
             abstain |= _of(posteriors, labels) > rules.max_angle
         return replace(verdict, labels=np.where(abstain, len(self.legend), labels))
@@ -244,6 +243,17 @@ class Decision:
             return rows
         parents = np.array(self.model.legend.merged_positions)
         return np.array([combine.reduce(rows[parents == parent]) for parent in range(len(self.legend))])
+
+
+def least_risky(posteriors: np.ndarray, loss: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From (classes, pixels) posteriors: the labels of least expected loss, and that loss for every label."""
+    risks = loss.T @ posteriors
+    return rank(-risks), risks
+
+
+def unsure(posteriors: np.ndarray, labels: np.ndarray, least: float) -> np.ndarray:
+    """Where the posterior of a pixel's own label is under `least`."""
+    return _of(posteriors, labels) < least
 
 
 def _of(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:

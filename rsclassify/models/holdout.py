@@ -6,12 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from rsclassify.models.thinning import members_of, spaced, thin
-from rsclassify.models.validation import cut_into_slabs
+from rsclassify.models.folds import even_folds
+from rsclassify.models.thinning import spaced, thin
 from rsclassify.samples import Samples
 
 _FOLDS = 5
-_FEWEST_AREAS = 3  # a class with fewer is cut into slabs
 _MOST_A_CLASS = 1000  # pixels, or _MOST_A_BAND for each band if that is more
 _MOST_A_BAND = 5
 
@@ -25,11 +24,7 @@ class Holdout:
     @classmethod
     def of(cls, samples: Samples, most_judged: int = 8000) -> "Holdout":
         samples = thin(samples, max(_MOST_A_CLASS, _MOST_A_BAND * len(samples.bands)))
-        folds, groups = np.full(len(samples), -1), np.zeros(len(samples), np.intp)
-        for label, members in enumerate(members_of(samples)):
-            ranks = _rank_areas(samples, members)
-            if ranks.any():
-                folds[members], groups[members] = (ranks + label) % _FOLDS, ranks + groups.max() + 1
+        folds, groups = even_folds(samples, _FOLDS)
         held = np.flatnonzero(folds >= 0)
         return cls(replace(samples, groups=groups), folds, held[spaced(len(held), most_judged)])
 
@@ -81,14 +76,6 @@ def first_near_best(losses: np.ndarray, areas: np.ndarray, errors: float = 1) ->
     best = losses[losses.mean(axis=1).argmin()]
     excesses = (mean_and_error(row - best, areas) for row in losses)
     return next(index for index, (excess, error) in enumerate(excesses) if excess <= errors * error)
-
-
-def _rank_areas(samples: Samples, members: np.ndarray) -> np.ndarray:
-    """Number one class's areas from the largest, so that dealing them out in turn makes even folds."""
-    _, starts, areas, sizes = np.unique(samples.groups[members], True, True, True)
-    if len(sizes) < _FEWEST_AREAS:
-        return np.unique(cut_into_slabs(samples, members, _FOLDS), return_inverse=True)[1]
-    return np.argsort(np.lexsort((starts, -sizes)))[areas]
 
 
 def _losses(margins: np.ndarray) -> np.ndarray:

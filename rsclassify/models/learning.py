@@ -9,9 +9,9 @@ import numpy as np
 
 from rsclassify.errors import OptionError
 from rsclassify.models.classifier import require
+from rsclassify.models.folds import random_folds
 from rsclassify.models.pixels import Pixels
 from rsclassify.models.thinning import spaced_members
-from rsclassify.models.validation import make_folds
 from rsclassify.pool import shared_out
 from rsclassify.samples import Samples
 
@@ -70,7 +70,7 @@ def best_setting(
 
     `trial` learns from the samples that it is given, and yields the scores of the pixels under each setting.
     """
-    fold_of = make_folds(samples, folds, seed)
+    fold_of = random_folds(samples, folds, seed)
     share = max(_MOST_TESTED // len(samples.legend), 1)
     tested = spaced_members(samples, share)
     weights = 1 / np.bincount(samples.labels[tested])

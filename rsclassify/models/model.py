@@ -13,6 +13,7 @@ from rsclassify import __version__
 from rsclassify.bands import Band
 from rsclassify.errors import InputError, listing
 from rsclassify.hashing import digest
+from rsclassify.heap import make_room
 from rsclassify.legend import Legend
 from rsclassify.models.affine import Affine
 from rsclassify.models.classifier import Classifier, require
@@ -23,7 +24,6 @@ from rsclassify.models.signatures import read_signatures, signature_file
 from rsclassify.models.tails import Tails
 from rsclassify.models.tempering import Doubt
 from rsclassify.options import METHODS, Deciding
-from rsclassify.pool import make_room
 from rsclassify.samples import Footprint
 from rsclassify.staging import PathLike, write_file
 from rsclassify.tables import Result, Table

@@ -74,6 +74,8 @@ class LossTable:
     def read(cls, loss: Any) -> "LossTable":
         """From a table file or a mapping of true class to {decision: loss}."""
         if isinstance(loss, Mapping):
+            if not all(hasattr(row, "items") for row in loss.values()):
+                raise OptionError("Give loss as {true class: {decision: loss}}, so that no class goes by position.")
             rows = [(truth, [(said, number(x, "--loss")) for said, x in row.items()]) for truth, row in loss.items()]
             return cls("--loss", rows)
         sheet = read_sheet(loss)

@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 
 from rsclassify import __version__
-from rsclassify.accuracy.assessment import Assessment
+from rsclassify.accuracy.assessment import Assessment, three_places
 from rsclassify.accuracy.inspection import Inspection
 from rsclassify.errors import OptionError, OutputError, plural, shown, warn
 from rsclassify.geo.datasets import file_name
@@ -92,7 +92,7 @@ def _assessment(result: Assessment, view: Preview | None) -> dict[str, Any]:
     unit, size = "pixels" if cover.hectares is None else "hectares", f"{cover.sizes.sum():,.0f}"
     cards = [
         (f"{matrix.overall:.1%}", "Overall accuracy", interval),
-        ("n/a" if np.isnan(matrix.kappa) else f"{matrix.kappa:.3f}", "Kappa", "agreement beyond chance"),
+        (three_places(matrix.kappa), "Kappa", "agreement beyond chance"),
         (
             f"{matrix.counts.sum():,}",
             f"Reference {result.unit}s",

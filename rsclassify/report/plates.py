@@ -16,7 +16,7 @@ from rsclassify.accuracy.assessment import Assessment
 from rsclassify.accuracy.inspection import Inspection
 from rsclassify.colours import to_rgb
 from rsclassify.errors import InputError
-from rsclassify.geo.styles import UNCLASSIFIED_COLOUR, UNCLASSIFIED_NAME
+from rsclassify.geo.styles import UNCLASSIFIED_COLOUR
 from rsclassify.report.drawing import ACCENT, ALERT, INK, WIDTH, Picture, styled
 from rsclassify.report.previews import Preview, preview
 
@@ -51,7 +51,7 @@ def draw_map(result: Assessment | Inspection, view: Preview) -> Picture:
     marks = _mark_reference(frames[0], result) if isinstance(result, Assessment) else _mark_training(frames[0], result)
     _scale_bar(frames[-1], view)
     shown = len(view.legend) + bool(view.labels is not None and (view.labels == len(view.legend)).any())
-    picture.add_key([*view.legend.names, UNCLASSIFIED_NAME][:shown], colours[:shown], marks)
+    picture.add_key(view.legend.all_names[:shown], colours[:shown], marks)
     return picture
 
 

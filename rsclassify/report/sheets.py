@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rsclassify.accuracy.findings import Findings
 from rsclassify.errors import OutputError
-from rsclassify.staging import PathLike, check_outputs, staged
+from rsclassify.staging import PathLike, check_outputs, companion_path, staged
 
 
 def write_csv(result: Findings, path: PathLike, overwrite: bool = False) -> list[Path]:
@@ -27,4 +27,4 @@ def sheet_paths(path: PathLike, names: Iterable[str]) -> dict[str, Path]:
     path = Path(path)
     if path.suffix.lower() != ".csv":
         raise OutputError(f"{path} is no name for a CSV file. End it in .csv.")
-    return {name: path.with_stem(f"{path.stem}_{name}") if name else path for name in names}
+    return {name: companion_path(path, name) for name in names}

@@ -12,8 +12,9 @@ from rsclassify.errors import InputError
 from rsclassify.geo.labels import ShapeLabels, open_labels
 from rsclassify.geo.opening import as_scene
 from rsclassify.geo.scene import Scene
+from rsclassify.heap import make_room
 from rsclassify.options import Labelling, Running, check_keywords
-from rsclassify.pool import Progress, Resources, make_room
+from rsclassify.pool import Progress, Resources
 from rsclassify.samples import Samples
 from rsclassify.sampling.features import check_features, region_features, shape_features
 from rsclassify.sampling.gathering import SCENE_ROWS, empty_haul, harvest

@@ -285,3 +285,14 @@ def test_a_loss_table_may_hold_absent_classes_and_unclassified(tmp_path):
         result = rs.assess(cover, frame, loss=loss)
         assert [c["risk"] for c in result.to_dict()["classes"]] == pytest.approx([3 / 2, 0.5 / 2])
     assert result.loss_table().rows == [["water", 0, 3, 1], ["forest", 12, 0, 0.5]]
+
+
+def test_merging_classes_leaves_the_strata_on_which_points_were_drawn(tmp_path):
+    array = np.tile(np.repeat([0, 1, 2, 3], [20, 2, 18, 10]), (20, 1)).astype("uint8")
+    cover, legend = write_map(tmp_path / "map.tif", array, NAMES), tmp_path / "legend.csv"
+    legend.write_text("code,name,parent\n1,water,wild\n2,forest,wild\n3,crop,\n")
+    truths = np.repeat(["crop", "wild", "crop"], 10)
+    points = points_at(np.tile(np.arange(10), 3), np.repeat([20, 30, 45], 10), truths)
+    for told in ({"design": "stratified"}, {"strata": cover}):
+        found = rs.assess(cover, points, legend=legend, nodata=0, **told)
+        assert found.overall_accuracy == pytest.approx(28 / 30) and found.estimates.strata.coverage == 1

@@ -133,3 +133,9 @@ def test_samples_that_cannot_be_validated_are_still_described(small):
         found = rs.inspect(small.image, frame)
     assert found.to_dict()["cross_validation"] is None and len(found.to_dict()["signatures"]) == 12
     assert "no name for a report" in refusal("inspect", small.image, "-t", small.training, "-o", small.map)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t_suspects.csv"])
+def test_the_suspects_cannot_share_a_file_with_a_table(tmp_path, name):
+    inputs = SENTINEL2 / "scene.tif", "-t", SENTINEL2 / "training.geojson"
+    assert "different names" in refusal("inspect", *inputs, "--csv", tmp_path / "t.csv", "--suspects", tmp_path / name)

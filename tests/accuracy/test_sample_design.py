@@ -1,3 +1,5 @@
+import shlex
+
 import geopandas
 import numpy as np
 import pandas
@@ -80,3 +82,12 @@ def test_without_georeferencing_there_are_shares_and_no_hectares(tmp_path):
 def test_a_guess_for_an_absent_class_is_ignored(cover):
     with pytest.warns(rs.RsclassifyWarning, match="'glacier' is ignored"):
         assert points(cover, expected_accuracy={"glacier": 0.9}) == points(cover)
+
+
+def test_the_next_command_reads_the_map_as_the_design_did(cover, tmp_path):
+    output = tmp_path / "my points.gpkg"
+    sample = rs.design(cover, output, count=300, nodata=1)
+    frame = geopandas.read_file(output)
+    frame.assign(**{"class": frame.strat_name}).to_file(output)
+    _, *words = shlex.split(sample.tables()[-1].rows[-1][1])
+    assert [entry["name"] for entry in run(*words)["classes"]] == ["rare", "b", "c"]

@@ -9,7 +9,7 @@ from rasterio.transform import from_bounds, from_origin
 
 import rsclassify as rs
 from tests.accuracy.builders import noisy_pair, write_map
-from tests.builders import CRS, TRANSFORM, cells, refusal, run
+from tests.builders import CRS, TRANSFORM, cells, refusal, run, stripes, training_frame, write_raster
 
 FEET = "+proj=utm +zone=33 +datum=WGS84 +units=us-ft"
 
@@ -133,3 +133,21 @@ def test_the_field_of_zones_tells_them_apart_and_is_named(tmp_path):
     result = rs.areas(write_map(tmp_path / "map.tif", noisy_pair()[0]), zones=zones)
     assert (result.zones, result.to_dict()["zone_field"]) == (["11", "12"], "district")
     assert "'district'" in repr(result)
+
+
+def test_a_class_named_unclassified_stays_apart_from_rejected_pixels(tmp_path):
+    scene = write_raster(tmp_path / "scene.tif", stripes()[0])
+    training = training_frame(["crop", "Unclassified", "water"])
+    cover = rs.map_scene(scene, training, tmp_path / "map.tif", reject=0.2)
+    names = ["crop", "Unclassified", "water", "(Unclassified)"]
+    assert rs.areas(cover).hectares == pytest.approx(dict(zip(names, cover.census.hectares, strict=True)))
+    assert rs.assess(cover, training, keep_training=True).matrix.overall_of_classified == 1
+
+
+def test_a_map_and_its_areas_give_the_same_shares_of_the_ground(tmp_path):
+    image, truth = (array.swapaxes(-1, -2) for array in stripes())
+    place = {"crs": "EPSG:4326", "transform": from_origin(0, 70, 1, 1)}
+    files = write_raster(tmp_path / "scene.tif", image, **place), write_raster(tmp_path / "truth.tif", truth, **place)
+    cover = rs.map_scene(*files, tmp_path / "map.tif")
+    own, counted = ([row[-1] for row in result.tables()[0].rows[:3]] for result in (cover, rs.areas(cover)))
+    assert own == pytest.approx(counted) and own[0] < 0.6 * own[2]

@@ -229,3 +229,16 @@ def test_what_cannot_be_joined_is_refused(site):
         assert said in refusal("mosaic", *arguments, "-o", site.root / "mosaic.tif")
     assert not (site.root / "mosaic.tif").exists()
     assert "is an input" in refusal("mosaic", near, "-o", near, "--overwrite")
+
+
+def test_crops_of_one_map_do_not_stand_in_for_each_other(site):
+    whole, parts = mapped(site, "whole", IMAGE), site.root / "parts"
+    west, east = (
+        rs.mosaic(whole, parts / f"{left}.tif", aoi=cells(left, 0, left + 30, 48).bounds).path for left in (0, 30)
+    )
+    again = rs.mosaic(east, site.root / "again.tif").path
+    for other in (east, again):
+        with pytest.raises(rs.OutputError, match="is an input"):
+            rs.mosaic([west, other], west, overwrite=True)
+    assert (joined(site, parts)[0].read() == whole.read()).all()
+    assert joined(site, [parts, whole])[0].settings["mosaic"] == 1

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from rasterio.env import get_gdal_config
 from threadpoolctl import threadpool_info
 
@@ -255,3 +256,31 @@ def test_heavy_libraries_load_only_where_needed(small, tmp_path):
     loaded_by(*arguments)  # compiles what it needs
     loaded = loaded_by(*arguments)
     assert "rasterio" in loaded and not loaded & {"numba", "pandas", "geopandas", "matplotlib", "sklearn"}
+
+
+@pytest.mark.parametrize("options", [{}, {"select": 2}, {"bands": "4-6"}])
+def test_dates_within_one_file_keep_apart_though_their_bands_share_names(tmp_path, options):
+    telling, truth = stripes(3)
+    image = np.concatenate([stripes(3, classes=1)[0], telling])
+    scene = write_raster(tmp_path / "dates.tif", image, ["B2", "B3", "B4"] * 2)
+    model = rs.train(scene, training_frame(), **options)
+    assert (rs.classify(scene, model, tmp_path / "map.tif").read() == truth).all()
+
+
+def test_a_scale_spares_the_layer_that_the_model_takes_as_categories(tmp_path):
+    truth = stripes()[1]
+    files = write_raster(tmp_path / "scene.tif", stripes(classes=1)[0]), write_raster(tmp_path / "geology.tif", truth)
+    model = rs.train(files, training_frame(), categorical="geology", scale=1e-4)
+    assert (rs.classify(files, model, tmp_path / "map.tif", scale=1e-4).read() == truth).all()
+
+
+def test_files_behind_a_vrt_of_labels_or_priors_are_never_overwritten(tmp_path):
+    image, truth = stripes()
+    scene, labels = write_raster(tmp_path / "scene.tif", image), write_raster(tmp_path / "labels.tif", truth)
+    cover = rs.map_scene(scene, labels, tmp_path / "map.tif")
+    for source, name in ((labels, "labels.vrt"), (cover.companion("posterior"), "priors.vrt")):
+        rasterio.shutil.copy(source, tmp_path / name, driver="VRT")
+    with pytest.raises(rs.OutputError, match="is an input"):
+        rs.map_scene(scene, tmp_path / "labels.vrt", labels, overwrite=True)
+    with pytest.raises(rs.OutputError, match="is an input"):
+        rs.classify(scene, tmp_path / "map_model.json", cover.path, priors=tmp_path / "priors.vrt", overwrite=True)

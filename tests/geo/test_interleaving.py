@@ -114,3 +114,12 @@ def test_a_file_that_is_replaced_is_not_read_at_the_old_places(tmp_path):
     before = decoder.stored(window)
     (tmp_path / "new.tif").replace(tmp_path / "image.tif")
     assert np.array_equal(decoder.stored(window), before)
+
+
+@pytest.mark.parametrize(("interleave", "parses"), [("pixel", 1), ("band", 0)])
+def test_the_tile_index_is_parsed_only_where_the_shortcut_may_serve(interleave, parses, tmp_path, monkeypatch):
+    """A mosaic opens its band-interleaved maps anew for each window, and their index grows with the scene."""
+    parsed, parse = [], Interleaved.of
+    monkeypatch.setattr(Interleaved, "of", lambda layer: parsed.append(layer) or parse(layer))
+    assert_reads_as_gdal(write(tmp_path / "image.tif", noise((3, 40, 70), "uint16"), interleave=interleave, **TILES))
+    assert len(parsed) == parses

@@ -67,3 +67,13 @@ def test_predictions_keep_the_shape_and_mark_missing_spectra(saved, small):
 def test_a_mistyped_keyword_is_named(small):
     with pytest.raises(rs.OptionError, match="Did you mean 'regularize'"):
         rs.map_scene(small.image, small.training, small.map, regularise="none")
+
+
+def test_faulty_arrays_and_losses_are_named():
+    values, labels = np.random.default_rng(0).normal(size=(40, 2)), [1, 2] * 20
+    with pytest.raises(rs.InputError, match="one group a pixel"):
+        rs.fit(values, labels, [1, 2, 3])
+    with pytest.raises(rs.InputError, match="are None"):
+        rs.fit(values, ["a", "b", None, "a"] * 10)
+    with pytest.raises(rs.OptionError, match="by position"):
+        rs.fit(values, labels).predict(values, loss={1: [0, 1], 2: [1, 0]})

@@ -1,7 +1,6 @@
 """Gaussian maximum likelihood: each class has its own mean and covariance."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -24,8 +23,8 @@ def choose(samples: Samples, fitting: Fitting) -> Recipe:
     bands = len(samples.bands)
     # An amount that is lost in rounding is none.
     if fitting.regularize == "none" or (fitting.regularize != "auto" and fitting.regularize < SINGULAR):
-        with np.errstate(divide="ignore"):  # building refuses a class that is too small for its tails
-            return replace(_recipe(samples, bands, 0.0), build=_build_textbook)
+        freedom = np.maximum(samples.counts - 1, bands)  # building refuses a class that has less
+        return Recipe(_build_textbook, (), Tails.hotelling(samples.counts, freedom, bands), densities=True)
     if fitting.regularize != "auto":
         note = f"Covariances were regularised by {fitting.regularize:g} towards the pooled one."
         sound = len(samples) - len(samples.legend) >= _ENOUGH * bands and invertible(Moments.of(samples).pooled())
