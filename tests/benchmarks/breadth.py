@@ -1,7 +1,6 @@
 """Time every method and decision rule on many kinds of input: python -m tests.benchmarks.breadth
 
-The layouts of a file are left to `variety`, since one reader serves every method. All have default settings and write
-posteriors. The slow methods classify only a corner of each scene.
+All have default settings and write posteriors. The slow methods classify only a corner of each scene.
 """
 
 import argparse
@@ -9,17 +8,16 @@ import sys
 import tempfile
 import time
 import warnings
-from functools import cache
 from pathlib import Path
 
-import rasterio
+from rasterio.windows import Window
 
 import rsclassify as rs
 from rsclassify.options import METHODS
 from tests.benchmarks.commands import write_loss
 from tests.benchmarks.results import format_table
 from tests.benchmarks.stopwatch import ROOT, measure
-from tests.benchmarks.variety import FLOOR, prepare
+from tests.benchmarks.variety import FLOOR, images_in, prepare
 
 COLUMNS = {
     "3 bands": "3 bands",
@@ -37,52 +35,57 @@ COLUMNS = {
     "10 polygons": "10 polygons",
     "50,000": "50,000 polygons",
     "10 Mpx of training": "10 million training pixels",
+    "Striped": "striped",
+    "Band files": "band files at two resolutions",
+    "JPEG 2000": "the same in JPEG 2000",
+    "BIL": "ENVI BIL, 64 bands",
+    "BIP": "ENVI BIP, 64 bands",
+    "VRT": "VRT",
+    "Mostly empty": "nine tenths empty",
 }
 SLOW = ("knn", "parzen", "svm", "random-forest")
-RULES = {
-    "--no-posteriors": {"posteriors": False},
-    "--priors sample": {"priors": "sample"},
-    "--loss": {"loss": "loss.csv"},
-    "--reject": {"reject": 0.01},
-    "--min-posterior": {"min_posterior": 0.6},
-    "--randomize": {"randomize": True},
-    "--confidence": {"confidence": True},
-    "--smooth": {"smooth": True},
-    "--majority": {"majority": True},
-}
 
 
-def seconds_a_megapixel(image, model, work, **options):
-    """Of the second run, on a part of the image if the method is slow. The first, on a corner, loads the kernels."""
+def list_rules(model, work):
+    """The priors are the posteriors that the last run wrote."""
+    return {
+        "--no-posteriors": {"posteriors": False},
+        "--priors sample": {"priors": "sample"},
+        "--priors RASTER": {"priors": (work / "map_posterior.tif").rename(work / "priors.tif")},
+        "--loss": {"loss": write_loss(work, model.legend.codes)},
+        "--reject": {"reject": 0.01},
+        "--min-posterior": {"min_posterior": 0.6},
+        "--randomize": {"randomize": True},
+        "--confidence": {"confidence": True},
+        "--smooth": {"smooth": True},
+        "--majority": {"majority": True},
+    }
+
+
+def megapixels(scene):
+    return scene.grid.width * scene.grid.height / 1e6
+
+
+def seconds_a_megapixel(scene, model, work, **options):
+    """Of the second run, on a part of the scene if the method is slow. The first, on a corner, loads the kernels."""
     for side in (128, 512 if model.method in SLOW else None):
-        scene = rs.open_scene(corner(image, side, work) if side else image)
+        part = scene.crop(Window(0, 0, side, side)) if side else scene
         start = time.perf_counter()
-        rs.classify(scene, model, work / "map.tif", overwrite=True, **options)
-    return (time.perf_counter() - start) / (scene.grid.width * scene.grid.height / 1e6)
-
-
-@cache
-def corner(image, side, work):
-    with rasterio.open(image) as whole:
-        profile = whole.profile | {"width": side, "height": side, "tiled": False, "blockysize": 16}
-        with rasterio.open(work / f"{side}.tif", "w", **profile, photometric="minisblack") as part:
-            part.write(whole.read(window=((0, side), (0, side))))
-    return work / f"{side}.tif"
+        rs.classify(part, model, work / "map.tif", overwrite=True, **options)
+    return (time.perf_counter() - start) / megapixels(part)
 
 
 def time_case(folder, methods, work):
     """By row: seconds to train, or None, and seconds a megapixel."""
-    image, saved = folder / "image.tif", work / "model.json"
-    scene = rs.open_scene(image)
-    reading = measure([sys.executable, "-c", FLOOR, image]).seconds
-    yield "Reading alone", None, reading / (scene.grid.width * scene.grid.height / 1e6)
+    images, saved = images_in(folder), work / "model.json"
+    scene = rs.open_scene(images)
+    yield "Reading alone", None, measure([sys.executable, "-c", FLOOR, *images]).seconds / megapixels(scene)
     for method in methods:
-        command = ["train", image, "-t", folder / "training.gpkg", "-o", saved, "--overwrite", "--method", method]
+        command = ["train", *images, "-t", folder / "training.gpkg", "-o", saved, "--overwrite", "--method", method]
         trained, model = measure([sys.executable, "-m", "rsclassify", *command]), rs.load_model(saved)
-        yield f"`{method}`", trained, seconds_a_megapixel(image, model, work)
-        for name, rule in RULES.items() if method == "ml" else ():
-            options = {"loss": write_loss(work, model.legend.codes)} if "loss" in rule else rule
-            yield f"`ml {name}`", None, seconds_a_megapixel(image, model, work, **options)
+        yield f"`{method}`", trained, seconds_a_megapixel(scene, model, work)
+        for name, options in list_rules(model, work).items() if method == "ml" else ():
+            yield f"`ml {name}`", None, seconds_a_megapixel(scene, model, work, **options)
 
 
 def main():

@@ -1,6 +1,6 @@
 """Time every command and decision rule, from the shell and from Python: python -m tests.benchmarks.commands
 
-Each runs as a whole process, on the bundled sample and on the `s2` scene.
+Each runs as a whole process, on the bundled sample and on the `s2-full` scene.
 """
 
 import argparse
@@ -25,6 +25,8 @@ def list_jobs(image: str, shapes: str, work: Path) -> dict[str, tuple[str, dict,
     """By name: the command, its files by flag in the order that the Python call takes them, and its options."""
     model, cover, out = (str(work / name) for name in ("map_model.json", "map.tif", "out/out.tif"))
     codes = rs.map_scene(image, shapes, cover).legend.codes
+    points, sample = str(work / "points.gpkg"), rs.design(cover, count=500).to_frame()
+    sample.assign(**{"class": sample.strat_name}).to_file(points)
     rules = [
         {},
         {"priors": "sample"},
@@ -54,8 +56,10 @@ def list_jobs(image: str, shapes: str, work: Path) -> dict[str, tuple[str, dict,
         ),
         "inspect": ("inspect", {"": image, "-t": shapes}, {}),
         "design": ("design", {"": cover, "-o": f"{out}.gpkg"}, {"count": 500}),
-        "assess": ("assess", {"": cover, "-r": cover}, {}),
+        "assess -r points.gpkg": ("assess", {"": cover, "-r": points}, {}),
+        "assess -r labels.tif": ("assess", {"": cover, "-r": cover}, {}),
         "areas": ("areas", {"": cover}, {}),
+        "areas --zones --since": ("areas", {"": cover}, {"zones": shapes, "since": cover}),
         "mosaic": ("mosaic", {"": cover, "-o": out}, {}),
     }
 
@@ -84,7 +88,7 @@ def main() -> None:
     parser.add_argument("--repeat", type=int, default=2, help="report the best of N runs (default: 2)")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/benchmarks", help="where scenes are kept")
     given = parser.parse_args()
-    small, large = ROOT / "data/sentinel2", build_scene("s2", given.folder)
+    small, large = ROOT / "data/sentinel2", build_scene("s2-full", given.folder)
     rows: dict[str, list[str]] = {}
     for image, shapes in (
         (small / "scene.tif", small / "training.geojson"),
@@ -96,7 +100,9 @@ def main() -> None:
                 rows.setdefault(name, [f"`{name}`"]).append(f"{shell:.1f} / {python:.1f}")
                 rows[name] += [f"{peak:.0f}"] if image.parent == large else []
                 print(*rows[name], file=sys.stderr)
-    print(format_table(["Command", "Sample: shell / Python, s", "`s2`: shell / Python, s", "Peak MB"], rows.values()))
+    print(
+        format_table(["Command", "Sample: shell / Python, s", "`s2-full`: shell / Python, s", "Peak MB"], rows.values())
+    )
 
 
 if __name__ == "__main__":

@@ -30,8 +30,6 @@ TEXTBOOK = Job("rsclassify, labels only", f"{MAP_SCENE} --regularize none --no-p
 VARIANTS = [
     Job("rsclassify, with posteriors", f"{MAP_SCENE} --regularize none"),
     Job("rsclassify, with posteriors, first run", f"{EMPTY_CACHE} {MAP_SCENE} --regularize none"),
-    Job("rsclassify, default settings", MAP_SCENE),
-    Job("rsclassify, default settings and `--smooth`", f"{MAP_SCENE} --smooth"),
 ]
 START_UP = [
     Job("`rsclassify --help`", '"$PYTHON" -m rsclassify --help'),

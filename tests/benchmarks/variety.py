@@ -144,9 +144,13 @@ def prepare(name: str, parent: Path) -> Path:
     return folder
 
 
+def images_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("image*") if path.suffix in (".tif", ".jp2", ".img", ".vrt"))
+
+
 def time_case(name: str, parent: Path, repeat: int) -> list[str]:
     folder = prepare(name, parent)
-    images = sorted(path for path in folder.glob("image*") if path.suffix in (".tif", ".jp2", ".img", ".vrt"))
+    images = images_in(folder)
     ours = [
         sys.executable,
         "-m",
