@@ -39,7 +39,7 @@ class Band:
     def key(self) -> str:
         return band_key(self.name)
 
-    def shares_units(self, other: "Band") -> bool:
+    def shares_units(self, other: Band) -> bool:
         """Unless both state their units and disagree. Plain 'reflectance' goes with any level of it."""
         ours, theirs = (set((band.units or "").casefold().split()) for band in (self, other))
         return ours <= theirs or theirs <= ours

@@ -22,7 +22,7 @@ class LandClass:
     code: int
     name: str
     colour: str  # '#rrggbb'
-    parent: "LandClass | None" = None  # the map class that this training class is merged into
+    parent: LandClass | None = None  # the map class that this training class is merged into
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Legend:
     classes: tuple[LandClass, ...]
 
     @classmethod
-    def of(cls, codes: Iterable[int], names: Sequence[str | None] = (), colours: Sequence[str | None] = ()) -> "Legend":
+    def of(cls, codes: Iterable[int], names: Sequence[str | None] = (), colours: Sequence[str | None] = ()) -> Legend:
         """A legend in which a missing name is the code, and a missing colour suits the name."""
         codes = [int(code) for code in codes]
         check_class_count(len(codes))
@@ -42,10 +42,10 @@ class Legend:
         rows = sorted(zip(codes, names or unset, colours or unset, strict=True), key=lambda row: row[0])
         titles = [name or str(code) for code, name, _ in rows]
         painted = default_colours(titles, [colour for _, _, colour in rows])
-        return cls(tuple(map(LandClass, sorted(codes), titles, painted)))
+        return cls(tuple(map(LandClass, sorted(codes), titles, painted, strict=True)))
 
     @classmethod
-    def from_labels(cls, labels: Iterable[Any]) -> "Legend":
+    def from_labels(cls, labels: Iterable[Any]) -> Legend:
         """Whole numbers are kept as codes. Text gets 1..K, sorted after trimming and case-folding."""
         counted = Counter(labels)
         if all(as_code(label) is not None for label in counted):
@@ -98,7 +98,7 @@ class Legend:
         return {key: index for index, entry in enumerate(self) for key in (fold(entry.name), entry.code)}
 
     @cached_property
-    def merged(self) -> "Legend":
+    def merged(self) -> Legend:
         """The classes of the map, in which subclasses have become their parent."""
         return Legend(tuple(sorted({entry.parent or entry for entry in self}, key=lambda entry: entry.code)))
 
@@ -128,7 +128,7 @@ class Legend:
         return [plain(entry) for entry in self]
 
     @classmethod
-    def from_list(cls, rows: Iterable[dict[str, Any]]) -> "Legend":
+    def from_list(cls, rows: Iterable[dict[str, Any]]) -> Legend:
         def entry(row: dict[str, Any]) -> LandClass:
             if not re.fullmatch("#[0-9a-fA-F]{6}", row["colour"]):
                 raise ValueError(f"'{row['colour']}' is not a colour")

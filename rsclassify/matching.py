@@ -21,7 +21,7 @@ def match_bands(wanted: Sequence[Band], offered: Sequence[Band], scene: str, in_
     rules = (_by_name, _by_role, _by_wavelength, *(() if listed else (_by_number,)), _by_file_name)
     pairs = _pair(wanted, offered, rules)
     nameless = not pairs and len(wanted) == len(offered) and (_anonymous(wanted) or _anonymous(offered))
-    if len(pairs) < len(wanted) and (listed or nameless) and not any(map(_conflict, wanted, offered)):
+    if len(pairs) < len(wanted) and (listed or nameless) and not any(map(_conflict, wanted, offered, strict=True)):
         pairs = {index: index for index in range(len(wanted))}
     if missing := [band for index, band in enumerate(wanted) if index not in pairs]:
         raise InputError(

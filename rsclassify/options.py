@@ -94,7 +94,7 @@ def number(value: Any, flag: str, within: str = "(-inf, inf)", whole: bool = Fal
     low, high = map(float, within[1:-1].split(","))
     try:
         parsed = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         parsed = float("nan")
     above, below = (
         parsed >= low if within[0] == "[" else parsed > low,

@@ -10,15 +10,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from rsclassify.heap import reuse_blocks
 from rsclassify.options import Running
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 Progress = Callable[[str, int, int], None]  # stage, work done, work in all
 
 _MEMORY_A_WORKER = 128 << 20
@@ -38,7 +35,7 @@ class Resources:
         return self.memory * 3 // 8
 
     @classmethod
-    def of(cls, running: Running) -> "Resources":
+    def of(cls, running: Running) -> Resources:
         workers = running.workers or usable_cores()
         if running.memory:
             return cls(workers, int(running.memory * 2**20))
@@ -51,7 +48,7 @@ def memory_limit() -> float:
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     quota = _container_limit("cpu.max") or _container_limit("cpu/cpu.cfs_quota_us")
     period = _container_limit("cpu.max", 1) or _container_limit("cpu/cpu.cfs_period_us")
     return min(cores, math.ceil(quota / period)) if quota and period else cores
@@ -98,7 +95,9 @@ single_threaded_blas = SharedSetting(lambda: threadpool_limits(1))
 
 
 @contextmanager
-def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], workers: int) -> Iterator[Iterator[Outcome]]:
+def in_parallel[Item, Outcome](
+    work: Callable[[Item], Outcome], items: Iterable[Item], workers: int
+) -> Iterator[Iterator[Outcome]]:
     """The outcomes in order. Leaving the block, also by an error or Ctrl-C, cancels what has not started."""
 
     def outcomes() -> Iterator[Outcome]:
@@ -139,7 +138,7 @@ def fitting_workers() -> int:
     return _fitting_workers.get() or usable_cores()
 
 
-def shared_out(work: Callable[[Item], Outcome], items: Iterable[Item], values: int) -> list[Outcome]:
+def shared_out[Item, Outcome](work: Callable[[Item], Outcome], items: Iterable[Item], values: int) -> list[Outcome]:
     """Steps of fitting, on threads if they go through enough `values` in all. Unlike with BLAS's, no bit changes."""
 
     def alone(item: Item) -> Outcome:

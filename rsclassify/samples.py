@@ -51,7 +51,7 @@ class Samples(Result):
     source: dict[str, Any] = field(default_factory=dict)  # the file and field that held the labels
 
     @classmethod
-    def from_arrays(cls, values: Any, labels: Any, groups: Any = None) -> "Samples":
+    def from_arrays(cls, values: Any, labels: Any, groups: Any = None) -> Samples:
         """From (pixels, bands) values and a code or a name for each pixel."""
         values, labels = np.asarray(values, np.float64), np.asarray(labels)
         if values.ndim != 2 or labels.shape != values.shape[:1] or not values.size:
@@ -94,13 +94,13 @@ class Samples(Result):
     def of_class(self, position: int) -> np.ndarray:
         return self.values[self.labels == position]
 
-    def take(self, chosen: np.ndarray) -> "Samples":
+    def take(self, chosen: np.ndarray) -> Samples:
         """Some of the pixels, under the same legend; a class may be left empty."""
         places = {name: getattr(self, name)[chosen] for name in ("rows", "columns") if self.rows is not None}
         arrays = {name: getattr(self, name)[chosen] for name in ("values", "labels", "groups")}
         return replace(self, features=(), **arrays, **places)
 
-    def take_bands(self, chosen: Any) -> "Samples":
+    def take_bands(self, chosen: Any) -> Samples:
         pairs = None if self.pairs is None else self.pairs[:, :, chosen]
         return replace(self, values=self.values[:, chosen], bands=tuple(self.bands[i] for i in chosen), pairs=pairs)
 

@@ -118,7 +118,7 @@ def _claimed(root: Path) -> Iterator[Path]:
                 held.callback(shutil.rmtree, attempt, ignore_errors=True)
                 held.enter_context(FileLock(attempt / "lock"))
                 (attempt / "files").mkdir()
-            except (FileNotFoundError, FileExistsError):
+            except FileNotFoundError, FileExistsError:
                 if tries_left:
                     continue
                 raise

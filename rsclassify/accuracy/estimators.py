@@ -29,10 +29,10 @@ class Interval:
         """Of the 95% confidence interval."""
         return Z_95 * self.standard_error
 
-    def __getitem__(self, index: int) -> "Interval":
+    def __getitem__(self, index: int) -> Interval:
         return Interval(float(self.estimate[index]), float(self.standard_error[index]))
 
-    def without(self, unknown: np.ndarray) -> "Interval":
+    def without(self, unknown: np.ndarray) -> Interval:
         return Interval(np.where(unknown, np.nan, self.estimate), np.where(unknown, np.nan, self.standard_error))
 
     def to_dict(self) -> dict[str, Any]:

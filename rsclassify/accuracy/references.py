@@ -161,7 +161,7 @@ class _Overlay:
     streaming: Streaming
 
     @classmethod
-    def of(cls, cover: LabelMap, labels: Labels, coded: bool, assessing: Assessing, streaming: Streaming) -> "_Overlay":
+    def of(cls, cover: LabelMap, labels: Labels, coded: bool, assessing: Assessing, streaming: Streaming) -> _Overlay:
         legend, positions = pair_classes(cover.legend, labels.legend.merged, coded, assessing.match, labels.name)
         if foreign := legend.names[len(cover.legend) :]:
             warn(f"{labels.name} has classes that the map lacks, which count as errors: {listing(map(repr, foreign))}.")

@@ -22,7 +22,7 @@ class Separability:
     note: str
 
     @classmethod
-    def of(cls, samples: Samples) -> "Separability":
+    def of(cls, samples: Samples) -> Separability:
         """From each class's mean and covariance, in the bands that are not categorical."""
         samples, notes = measured(samples), []
         if not samples.bands:

@@ -12,7 +12,7 @@ from rsclassify.geo.reader import Reader
 from rsclassify.geo.scene import Scene
 from rsclassify.geo.windows import plan_windows
 from rsclassify.options import Running
-from rsclassify.pool import Outcome, Progress, Resources
+from rsclassify.pool import Progress, Resources
 
 _PIXEL_BYTES = 96  # what the work on a window may hold for each pixel
 
@@ -23,10 +23,10 @@ class Streaming:
     progress: Progress | None = None
 
     @classmethod
-    def of(cls, options: dict[str, Any], progress: Progress | None = None) -> "Streaming":
+    def of(cls, options: dict[str, Any], progress: Progress | None = None) -> Streaming:
         return cls(Resources.of(Running.pick(options)), progress)
 
-    def over(
+    def over[Outcome](
         self,
         stage: str,
         scenes: list[Scene],

@@ -20,7 +20,7 @@ class TrainingGround:
     parts: list[tuple[Grid, Footprint]]
 
     @classmethod
-    def of(cls, footprints: list[Footprint], grid: Grid) -> "TrainingGround":
+    def of(cls, footprints: list[Footprint], grid: Grid) -> TrainingGround:
         def own_grid(footprint: Footprint) -> Grid:
             rows, columns, lengths = footprint.runs.T
             crs = CRS.from_wkt(footprint.crs) if footprint.crs else None

@@ -26,7 +26,7 @@ class Zones:
     tiers: np.ndarray  # each polygon's tier, within which no two zones overlap
 
     @classmethod
-    def read(cls, source: Any, grid: Grid, labelling: Labelling) -> "Zones":
+    def read(cls, source: Any, grid: Grid, labelling: Labelling) -> Zones:
         """Polygons that have one name are one zone."""
         shapes = read_shapes(source, labelling)
         outlines = lay_on(shapes, grid)

@@ -62,7 +62,7 @@ def _common_crs(covers: Sequence[ClassMap], chosen: Any) -> CRS | None:
         try:
             with reading(str(chosen)):
                 wanted = CRS.from_user_input(chosen)
-        except (CRSError, InputError, ValueError):
+        except CRSError, InputError, ValueError:
             raise OptionError(
                 f"--crs '{chosen}' is not a known CRS. Give one as EPSG:3035, WKT or PROJ text."
             ) from None

@@ -26,7 +26,7 @@ class Owner:
     file: str  # of the scene's first file on its disk, which holds when only one of them is moved
 
     @classmethod
-    def of(cls, source: Source, folder: Path) -> "Owner":
+    def of(cls, source: Source, folder: Path) -> Owner:
         route = [_route(part, folder) for part in source.place.split("\t")]
         try:
             found = [(status.st_ino, status.st_size, status.st_mtime_ns) for status in map(os.stat, source.paths)]

@@ -40,7 +40,7 @@ class Processes:
             process.stdin.write(request)
             process.stdin.flush()
             return pickle.load(process.stdout)
-        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+        except OSError, EOFError, ValueError, pickle.UnpicklingError:
             with self._lock:
                 self._running.pop(thread, None)
             status = _end(process)
@@ -60,14 +60,14 @@ def can_start() -> bool:
     return os.path.basename(sys.executable or "").lower().startswith("python")
 
 
-def _start() -> "subprocess.Popen[bytes]":
+def _start() -> subprocess.Popen[bytes]:
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     return subprocess.Popen(
         [sys.executable, "-P", "-c", _PROGRAM], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env
     )
 
 
-def _end(process: "subprocess.Popen[bytes]") -> int:
+def _end(process: subprocess.Popen[bytes]) -> int:
     process.kill()
     for pipe in filter(None, (process.stdin, process.stdout)):
         with suppress(OSError):

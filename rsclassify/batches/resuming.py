@@ -52,6 +52,6 @@ def _cut_short(path: Path) -> bool:
 def _is_whole_xml(path: Path) -> bool:
     try:
         ElementTree.parse(path)
-    except (OSError, ElementTree.ParseError):
+    except OSError, ElementTree.ParseError:
         return False
     return True

@@ -118,7 +118,7 @@ def _tasks(scenes: Any, folder: Path, settings: BatchSettings) -> list[Task]:
     owners = [Owner.of(source, folder) for source in sources]
     maps = [folder / f"{name}.tif" for name in choose_names(sources, owners, folder, settings.writing.overwrite)]
     check_inputs_survive(sources, maps)
-    return list(map(Task, sources, owners, maps))
+    return list(map(Task, sources, owners, maps, strict=True))
 
 
 def _is_no_scene(folder: Path, inputs: set[str], path: str) -> bool:

@@ -50,12 +50,12 @@ class Task:
         resources: Resources,
         is_large: Callable[[Job], bool],
         progress: Progress | None = None,
-    ) -> "Task | SceneResult":
+    ) -> Task | SceneResult:
         """Skip the scene or map it, unless it is large, and better shared among workers."""
         task = self.attempt(lambda: self._prepare(settings, resources))
         return task.run(resources, progress) if isinstance(task, Task) and task.job and not is_large(task.job) else task
 
-    def with_model(self, model: Model) -> "Task":
+    def with_model(self, model: Model) -> Task:
         """A task that comes back from another process brings a copy of the model, which need not be kept."""
         assert self.job
         decision = replace(self.job.painter.decision, model=model)
@@ -88,7 +88,7 @@ class Task:
             self.output.stem, self._shown, "failed", self.seconds, error=_text(message), warnings=self.warnings
         )
 
-    def _prepare(self, settings: BatchSettings, resources: Resources) -> "Task | SceneResult":
+    def _prepare(self, settings: BatchSettings, resources: Resources) -> Task | SceneResult:
         scene = as_scene(self.source.image, settings.reading)
         job = Job.of(scene, settings.model, settings.deciding, settings.writing)
         inputs, leave = (*settings.inputs, *scene.files), replace(settings.writing, overwrite=True)

@@ -41,7 +41,7 @@ class _Outputs:
     @classmethod
     def of(
         cls, output: str | None, csv: str | None, overwrite: bool, sheets: Any, inputs: list[Any], layer: Any = None
-    ) -> "_Outputs":
+    ) -> _Outputs:
         """`layer` is a file of shapes that the command also writes."""
         from rsclassify.report.sheets import sheet_paths
         from rsclassify.staging import check_outputs
@@ -54,7 +54,7 @@ class _Outputs:
             raise OutputError(f"{layer} is named for both the shapes and a table of --csv. Give them different names.")
         return cls(output, csv, overwrite)
 
-    def write(self, result: "Findings", progress: Any, written: dict[str, Any], **details: Any) -> Result:
+    def write(self, result: Findings, progress: Any, written: dict[str, Any], **details: Any) -> Result:
         if self.report:
             written["report"] = rs.write_report(result, self.report, self.overwrite, progress, **details)
         if self.csv:

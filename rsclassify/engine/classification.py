@@ -27,7 +27,7 @@ from rsclassify.models.decision import Decision
 from rsclassify.models.model import Model, as_model
 from rsclassify.models.stakes import prior_raster
 from rsclassify.options import Deciding, Reading, Running, Writing, check_keywords
-from rsclassify.pool import Outcome, Progress, Resources, usable_cores
+from rsclassify.pool import Progress, Resources, usable_cores
 from rsclassify.rules import check_rules
 from rsclassify.staging import PathLike
 
@@ -64,7 +64,7 @@ class Job:
     poor_fit: bool = False
 
     @classmethod
-    def of(cls, scene: Scene, model: Model, deciding: Deciding, wanted: Writing) -> "Job":
+    def of(cls, scene: Scene, model: Model, deciding: Deciding, wanted: Writing) -> Job:
         """From options that have passed `check_rules`."""
         scene = scene.with_bands(model.bands)
         if not deciding.allow_mismatch:
@@ -88,7 +88,7 @@ class Job:
         facts = stakes, self.prior_map and self.prior_map.scene.fingerprint, sorted(self.settings.items())
         return f"{self.model.fingerprint}-{self.scene.fingerprint}-{digest(facts)}"
 
-    def vetted(self, resources: Resources) -> "Job":
+    def vetted(self, resources: Resources) -> Job:
         """Once a sample of the scene has been found near enough to the model's classes."""
         fit = measure_fit(self.scene, self.model, resources.workers)
         if fit:
@@ -105,7 +105,7 @@ class Job:
             counts = self.fill(writer.pack, writer.write, plan, resources, progress)
             return self.conclude(destination, writer, *counts)
 
-    def fill(
+    def fill[Outcome](
         self,
         pack: Callable[[Window, Mapping[str, np.ndarray]], Outcome],
         write: Callable[[Outcome], object],

@@ -25,7 +25,7 @@ class Canvas:
     corner: tuple[int, int]  # the row and column of the window, without its halo, in the whole scene
     priors: np.ndarray | None = None  # (classes, rows, columns)
 
-    def inside(self, halo: int) -> "Canvas":
+    def inside(self, halo: int) -> Canvas:
         """The window alone, once its priors have been used."""
         return Canvas(_inside(self.stored, halo), _inside(self.valid, halo), self.corner)
 

@@ -40,7 +40,7 @@ class PriorMap:
     nodata: tuple[tuple[float, ...], ...]  # of each band, kept from the reader, to which one missing band is all
 
     @classmethod
-    def open(cls, source: Any, over: Scene, legend: Legend, mix: float) -> "PriorMap":
+    def open(cls, source: Any, over: Scene, legend: Legend, mix: float) -> PriorMap:
         """Bands are matched to classes by their descriptions, and by code order only if they have none."""
         name, layers = _open(source)
         raster = replace(layers[0].raster, alpha=None)

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from rasterio.windows import Window
 
 from rsclassify.geo.grid import Grid
-from rsclassify.pool import Outcome, Progress, in_parallel
+from rsclassify.pool import Progress, in_parallel
 
 
 @contextmanager
-def sweep(
+def sweep[Outcome](
     work: Callable[[Window], Outcome],
     windows: Iterable[Window],
     grid: Grid,

@@ -94,7 +94,7 @@ def read_tags(path: str | os.PathLike[str]) -> dict[str, str]:
     try:
         with open_dataset(os.fspath(path)) as dataset:
             return dataset.tags()
-    except (InputError, UnicodeError):
+    except InputError, UnicodeError:
         return {}
 
 

@@ -26,7 +26,7 @@ class Grid:
     height: int
 
     @classmethod
-    def of(cls, dataset: Any) -> "Grid":
+    def of(cls, dataset: Any) -> Grid:
         return cls(dataset.crs or None, dataset.transform, dataset.width, dataset.height)
 
     @property
@@ -51,11 +51,11 @@ class Grid:
         x, y = self.to_ground(np.array([0, self.width] * 2), np.repeat([0, self.height], 2))
         return float(x.min()), float(y.min()), float(x.max()), float(y.max())
 
-    def crop(self, window: Window) -> "Grid":
+    def crop(self, window: Window) -> Grid:
         moved = self.transform @ Affine.translation(window.col_off, window.row_off)
         return Grid(self.crs, moved, window.width, window.height)
 
-    def resampled(self, resolution: float) -> "Grid":
+    def resampled(self, resolution: float) -> Grid:
         across, down = (resolution / size for size in self.resolution)
         width, height = (max(math.ceil(n / step - 1e-6), 1) for n, step in ((self.width, across), (self.height, down)))
         return Grid(self.crs, self.transform @ Affine.scale(across, down), width, height)
@@ -75,7 +75,7 @@ class Grid:
                 return x / a, y / e
             return (e * x - b * y) / (a * e - b * d), (a * y - d * x) / (a * e - b * d)
 
-    def window_around(self, other: "Grid") -> Window | None:
+    def window_around(self, other: Grid) -> Window | None:
         """The part of this grid that another one's outline spans, if any."""
         steps = np.linspace(0, 1, 21)
         columns, rows = (axis.ravel() for axis in np.meshgrid(steps * other.width, steps * other.height))

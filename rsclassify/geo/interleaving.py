@@ -38,7 +38,7 @@ class Interleaved:
     differenced: bool  # each pixel is stored less the one to its left
 
     @classmethod
-    def of(cls, layer: Layer) -> "Interleaved | None":
+    def of(cls, layer: Layer) -> Interleaved | None:
         """Of the layer's file, if it is such a one."""
         raster, block = layer.raster, (*layer.raster.block, layer.band.of)
         if not raster.path.lower().endswith((".tif", ".tiff")):
@@ -82,7 +82,7 @@ class Interleaved:
                         pixels = np.frombuffer(data, bits, height * columns * bands).reshape(height, columns, bands)
                         corner, width = top * window.width + left, min(columns, window.width - left)
                         _unpack(pixels, self.differenced, sums, places, corner, width, out)
-        except (OSError, ValueError, deflate.DeflateError):
+        except OSError, ValueError, deflate.DeflateError:
             return None
         return out.view(self.dtype)
 

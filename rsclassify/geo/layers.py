@@ -107,7 +107,7 @@ def _block(dataset: Any) -> tuple[int, int]:
             with open_dataset(dataset.files[1]) as source:
                 rows, columns = source.block_shapes[0]
                 return rows, dataset.width if columns == source.width == dataset.width else columns
-        except (InputError, IndexError):
+        except InputError, IndexError:
             pass
     return dataset.block_shapes[0]
 

@@ -122,7 +122,7 @@ def _sidecar_names(sidecar: Path) -> dict[int, str]:
     """From GDAL's category names, or the value and name columns of its attribute table."""
     try:
         root = ElementTree.parse(sidecar)
-    except (OSError, ElementTree.ParseError):
+    except OSError, ElementTree.ParseError:
         return {}
     names = dict(enumerate(category.text or "" for category in root.iterfind(".//CategoryNames/Category")))
     usages = [field.findtext("Usage") for field in root.iter("FieldDefn")]

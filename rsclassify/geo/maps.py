@@ -35,7 +35,7 @@ class Census:
     removed: dict[str, int]  # pixels that had data but were left out, by reason
 
     @classmethod
-    def of(cls, grid: Grid, tally: np.ndarray, removed: Mapping[str, int]) -> "Census":
+    def of(cls, grid: Grid, tally: np.ndarray, removed: Mapping[str, int]) -> Census:
         """From rows of pixels and hectares. The second counts only where the grid's pixels differ in area."""
         each = grid.pixel_hectares(Window(0, 0, 1, 1))
         hectares = None if each is None else tally[1] if isinstance(each, np.ndarray) else tally[0] * each

@@ -113,5 +113,5 @@ def _stac(content: bytes, product: str) -> Conversions:
                     band_key(name), Conversion(terms["scale"], 0 if removed else terms.get("offset", 0), units)
                 )
         return conversions
-    except (ValueError, KeyError, TypeError, AttributeError, IndexError):
+    except ValueError, KeyError, TypeError, AttributeError, IndexError:
         return {}

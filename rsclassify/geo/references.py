@@ -29,7 +29,7 @@ class References:
     note: str
 
     @classmethod
-    def read(cls, source: Any, scene: Scene, labelling: Labelling) -> "References":
+    def read(cls, source: Any, scene: Scene, labelling: Labelling) -> References:
         library = read_library(source, labelling.encoding)
         found = Legend.from_labels(library.names)
         legend, places = settle_legend(found, labelling, library.name)
@@ -38,9 +38,9 @@ class References:
             raise InputError(f"{library.name} has only one class, '{legend[0].name}'. Add what else the scene holds.")
         spectra = _at_bands(library, scene)[labels >= 0]
         covered = ~np.isnan(spectra).any(axis=0) & [not band.categorical for band in scene.bands]
-        if covered.sum() < 2:
+        if (count := int(covered.sum())) < 2:
             raise InputError(
-                f"The spectra of {library.name} together cover {plural(covered.sum(), 'band')} of {scene.name}, which "
+                f"The spectra of {library.name} together cover {plural(count, 'band')} of {scene.name}, which "
                 f"has {listing(scene.bands)}. Check the wavelengths, or drop short spectra with --exclude-class."
             )
         if left := [band for band, kept in zip(scene.bands, covered, strict=True) if not kept]:

@@ -60,14 +60,14 @@ class Scene(Result):
         return np.array([layer.offset for layer in self.layers], float)
 
     @property
-    def uncropped(self) -> "Scene":
+    def uncropped(self) -> Scene:
         return replace(self, window=self.whole.window, area=None)
 
-    def crop(self, window: Window) -> "Scene":
+    def crop(self, window: Window) -> Scene:
         """A part whose pixels get the same results as in the whole."""
         return replace(self, window=moved(window, self.window.col_off, self.window.row_off))
 
-    def with_bands(self, wanted: Sequence[Band]) -> "Scene":
+    def with_bands(self, wanted: Sequence[Band]) -> Scene:
         """The scene with a model's bands, in the model's order."""
         listed = bool(self.reading.bands)
         offered = self.layers if listed else self.layers + self.spare
@@ -81,7 +81,7 @@ class Scene(Result):
         images = Counter(layer.band.origin for layer in self.layers)
         if idle := [name for name in images.keys() - {x.band.origin for x in chosen} if images[name] > 1]:
             warn(f"The model uses no band of {listing(sorted(idle))}. To map several scenes, use `rsclassify batch`.")
-        layers = tuple(map(self._read_as, chosen, wanted))
+        layers = tuple(map(self._read_as, chosen, wanted, strict=True))
         used = set(map(id, chosen))
         return replace(self, layers=layers, spare=tuple(x for x in self.layers + self.spare if id(x) not in used))
 

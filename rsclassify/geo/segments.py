@@ -52,7 +52,7 @@ class Tiles:
     spans: np.ndarray  # (bands, rows, columns, 2): where each is in the file, and its size
 
     @classmethod
-    def of(cls, path: Path) -> "Tiles":
+    def of(cls, path: Path) -> Tiles:
         with TiffFile(path) as file:
             page = file.pages.first
             spans = np.column_stack([page.dataoffsets, page.databytecounts]).reshape(*_layout(page), 2)

@@ -181,7 +181,7 @@ def _product_of(path: str) -> tuple[str, str] | None:
 def _layers(path: str) -> list[Layer]:
     try:
         return describe(path)
-    except (InputError, UnicodeError):
+    except InputError, UnicodeError:
         return []  # its scene will report it
 
 

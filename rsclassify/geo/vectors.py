@@ -45,7 +45,7 @@ class Shapes:
     crs: CRS | None
     layer: str | None = None  # in its file
 
-    def take(self, chosen: np.ndarray) -> "Shapes":
+    def take(self, chosen: np.ndarray) -> Shapes:
         fields = {name: [values[i] for i in chosen.tolist()] for name, values in self.fields.items()}
         return replace(self, geometries=self.geometries[chosen], ids=self.ids[chosen], fields=fields)
 
@@ -190,7 +190,7 @@ def _check_feature_types(path: str) -> None:
     """GDAL passes over a GeoJSON feature whose type is mistyped, without a word."""
     try:
         features = orjson.loads(Path(path).read_text("utf-8-sig"))["features"]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return
     for number, feature in enumerate(features, 1):
         if isinstance(feature, dict) and feature.get("type", "Feature") != "Feature":

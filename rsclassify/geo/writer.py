@@ -38,7 +38,7 @@ class Destination:
     tags: Mapping[str, str] = field(default_factory=dict)  # for every raster
 
     @classmethod
-    def of(cls, path: PathLike, saving: Saving, inputs: Iterable[Any] = ()) -> "Destination":
+    def of(cls, path: PathLike, saving: Saving, inputs: Iterable[Any] = ()) -> Destination:
         if Path(path).suffix.lower() not in (".tif", ".tiff"):
             raise OutputError(f"The output is a GeoTIFF, so end its name with .tif: '{path}' does not.")
         return cls(Path(path), saving, tuple(inputs))

@@ -27,7 +27,7 @@ class Affine:
         require(whole, "a shift for each row of weights")
 
     @classmethod
-    def about(cls, centre: np.ndarray, weights: np.ndarray) -> "Affine":
+    def about(cls, centre: np.ndarray, weights: np.ndarray) -> Affine:
         """The map `weights @ (x - centre)`."""
         return cls(weights, -weights @ centre)
 

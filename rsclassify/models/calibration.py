@@ -69,7 +69,7 @@ def _try(holdout: Holdout, recipe: Recipe, measure: bool) -> _Trial | None:
         try:
             classifier = recipe.build(rest)
             scores = by_chunks(classifier.score, values, len(rest.legend)).T
-        except (InputError, np.linalg.LinAlgError):
+        except InputError, np.linalg.LinAlgError:
             return None  # without this fold, some class has too few pixels for the recipe
         distances = _own_distances(classifier, values, labels) if measure else np.full(len(values), np.nan)
         return labels, holdout.areas[places], scores, distances

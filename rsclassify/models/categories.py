@@ -23,7 +23,7 @@ class Frequencies:
     probabilities: np.ndarray  # (classes, categories)
 
     @classmethod
-    def count(cls, samples: Samples, band: int) -> "Frequencies":
+    def count(cls, samples: Samples, band: int) -> Frequencies:
         """With one more pixel in every cell (Laplace's rule), so that no category rules a class out."""
         categories, which = np.unique(samples.values[:, band], return_inverse=True)
         if len(categories) > MOST_CATEGORIES:

@@ -14,7 +14,7 @@ from rsclassify.models.tails import Tails
 from rsclassify.samples import Samples
 from rsclassify.tables import Table
 
-KINDS: dict[str, type["Classifier"]] = {}
+KINDS: dict[str, type[Classifier]] = {}
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,7 +27,7 @@ class Components:
     def size(self) -> int:
         return self.projection.shape[0]
 
-    def leading(self, size: int) -> "Components":
+    def leading(self, size: int) -> Components:
         return replace(self, projection=Affine(self.projection.weights[:size], self.projection.shifts[:size]))
 
     def renew(self, samples: Samples) -> Affine:

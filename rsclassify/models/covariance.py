@@ -20,7 +20,7 @@ class Moments:
     covariances: np.ndarray  # (classes, bands, bands); zero for a class of one pixel
 
     @classmethod
-    def of(cls, samples: Samples) -> "Moments":
+    def of(cls, samples: Samples) -> Moments:
         found = shared_out(lambda members: moments(samples.values[members]), members_of(samples), samples.values.size)
         means, covariances = zip(*found, strict=True)
         return cls(samples.counts, np.array(means), np.array(covariances))

@@ -42,13 +42,13 @@ class Verdict:
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    model: "Model"
+    model: Model
     rules: Deciding
     priors: np.ndarray
     loss: np.ndarray | None
 
     @classmethod
-    def of(cls, model: "Model", rules: Deciding) -> "Decision":
+    def of(cls, model: Model, rules: Deciding) -> Decision:
         check_rules(model.method, rules, len(model.legend.merged))
         if rules.reject and not model.tails:
             raise OptionError(
@@ -176,7 +176,7 @@ class Decision:
         pixels, valid = self._pixels(spectra)
         found = np.empty((pixels.count, len(self.legend)))
         for chunk in pixels.chunks(len(self.priors)):
-            found[chunk.span] = np.transpose(self.weigh(chunk, posteriors=True, exact=True).posteriors)  # type: ignore[arg-type]
+            found[chunk.span] = np.transpose(self.weigh(chunk, posteriors=True, exact=True).posteriors)  # type: ignore[type-var]
         posteriors = found[: len(valid)]
         if not valid.all():
             posteriors = np.full((len(valid), len(self.legend)), np.nan)

@@ -62,7 +62,7 @@ class Envelope:
         require(self.bands.shape == self.classes.shape[1:], "an envelope over its bands")
 
     @classmethod
-    def around(cls, samples: Samples) -> "Envelope | None":
+    def around(cls, samples: Samples) -> Envelope | None:
         chosen = spaced_members(samples, _MOST_PIXELS)
         varies = (samples.values != samples.values[chosen[0]])[chosen].any(axis=0)
         varied = [i for i, band in enumerate(samples.bands) if varies[i] and not band.categorical]
@@ -76,7 +76,7 @@ class Envelope:
         return cls(bands, Gaussians(means, covariances + _widening(counts, values.var(axis=0))))
 
     @classmethod
-    def of_moments(cls, counts: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> "Envelope":
+    def of_moments(cls, counts: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> Envelope:
         bands = _spaced(np.arange(means.shape[1]))
         means, covariances = means[:, bands], covariances[:, bands][:, :, bands]
         squares = (means - np.average(means, 0, counts)) ** 2 + np.diagonal(covariances, axis1=1, axis2=2)

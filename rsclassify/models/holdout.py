@@ -22,7 +22,7 @@ class Holdout:
     judged: np.ndarray  # positions of the pixels that are scored when held out
 
     @classmethod
-    def of(cls, samples: Samples, most_judged: int = 8000) -> "Holdout":
+    def of(cls, samples: Samples, most_judged: int = 8000) -> Holdout:
         samples = thin(samples, max(_MOST_A_CLASS, _MOST_A_BAND * len(samples.bands)))
         folds, groups = even_folds(samples, _FOLDS)
         held = np.flatnonzero(folds >= 0)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from rsclassify.models.thinning import spaced_members
 from rsclassify.pool import shared_out
 from rsclassify.samples import Samples
 
-Setting = TypeVar("Setting")
 _MOST_TESTED = 3000  # held-out pixels, over all folds
 _LEAST_WITHIN = 0.01  # of the whole variance, for bands in which each class is all but constant
 _BRIER_WEIGHT = 0.25  # enough to settle near ties in error, for the setting with the sounder posteriors
@@ -32,12 +31,12 @@ class Scaling:
         require(self.centre.ndim == 1 and self.deviations.shape == self.centre.shape, "a deviation for each band")
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Scaling":
+    def of(cls, values: np.ndarray) -> Scaling:
         # Measuring from the first pixel makes a constant band's deviation exactly zero.
         return cls(values.mean(axis=0), (values - values[0]).std(axis=0))
 
     @classmethod
-    def within(cls, values: np.ndarray, counts: np.ndarray) -> "Scaling":
+    def within(cls, values: np.ndarray, counts: np.ndarray) -> Scaling:
         """Of pixels in class order, by the spread within classes, so that the bands that part them count for more."""
         whole = cls.of(values)
         variances = np.average([rows.var(axis=0) for rows in np.split(values, np.cumsum(counts)[:-1])], 0, counts)
@@ -59,7 +58,7 @@ class Scaling:
         return pixels.source(self.centre, self.spread)
 
 
-def best_setting(
+def best_setting[Setting](
     samples: Samples,
     settings: Sequence[Setting],
     trial: Callable[[Samples, Pixels], Iterable[np.ndarray]],

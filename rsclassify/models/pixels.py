@@ -26,7 +26,7 @@ class Pixels:
     count: int
 
     @classmethod
-    def of(cls, stored: np.ndarray, scale: np.ndarray | None = None, offset: np.ndarray | None = None) -> "Pixels":
+    def of(cls, stored: np.ndarray, scale: np.ndarray | None = None, offset: np.ndarray | None = None) -> Pixels:
         """From a (bands, pixels) array."""
         bands, count = stored.shape
         stored = pad(stored)
@@ -46,13 +46,13 @@ class Pixels:
         """(bands, pixels) float64."""
         return self.stored[:, self.span] * self.scale[:, None] + self.offset[:, None]
 
-    def take(self, chosen: np.ndarray) -> "Pixels":
+    def take(self, chosen: np.ndarray) -> Pixels:
         return Pixels.of(self.stored.take(pad(chosen) + self.start, axis=1), self.scale, self.offset)
 
-    def take_bands(self, chosen: np.ndarray) -> "Pixels":
+    def take_bands(self, chosen: np.ndarray) -> Pixels:
         return Pixels.of(self.stored[chosen, self.span], self.scale[chosen], self.offset[chosen])
 
-    def chunks(self, classes: int) -> Iterator["Pixels"]:
+    def chunks(self, classes: int) -> Iterator[Pixels]:
         # Bands count for little, since few methods hold them as more than a strip.
         size = odd_strips(max(_CHUNK_VALUES // (len(self.stored) // 5 + 2 * classes), 8 * LANES))
         for start in range(self.start, self.span.stop, size):

@@ -1,6 +1,5 @@
 """Frozen dataclasses to plain data and back, led by their annotations. Loading runs no code that the file names."""
 
-import types
 from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, Union, get_args, get_origin, get_type_hints
@@ -28,7 +27,7 @@ def to_plain(value: Any) -> Any:
 
 def from_plain(plain: Any, hint: Any) -> Any:
     """Arrays come back as float64 or int64."""
-    if get_origin(hint) in (Union, types.UnionType):
+    if get_origin(hint) is Union:
         return None if plain is None else from_plain(plain, get_args(hint)[0])
     if get_origin(hint) is tuple:
         return tuple(from_plain(item, get_args(hint)[0]) for item in plain)

@@ -71,7 +71,7 @@ class LossTable:
     rows: list[tuple[Any, list[tuple[Any, float]]]]  # each true class, with each decision and its loss
 
     @classmethod
-    def read(cls, loss: Any) -> "LossTable":
+    def read(cls, loss: Any) -> LossTable:
         """From a table file or a mapping of true class to {decision: loss}."""
         if isinstance(loss, Mapping):
             if not all(hasattr(row, "items") for row in loss.values()):

@@ -28,13 +28,13 @@ class Tails:
     denominator: np.ndarray
 
     @classmethod
-    def hotelling(cls, counts: np.ndarray, freedom: np.ndarray, bands: int) -> "Tails":
+    def hotelling(cls, counts: np.ndarray, freedom: np.ndarray, bands: int) -> Tails:
         """Exact for normal classes whose means come from `counts` pixels and whose covariances have `freedom`."""
         denominator = freedom - bands + 1.0
         return cls((1 + 1 / counts) * freedom * bands / denominator, np.full(len(counts), float(bands)), denominator)
 
     @classmethod
-    def fitted(cls, labels: np.ndarray, held: np.ndarray, seen: np.ndarray, shape: tuple[int, int]) -> "Tails":
+    def fitted(cls, labels: np.ndarray, held: np.ndarray, seen: np.ndarray, shape: tuple[int, int]) -> Tails:
         """From the squared distances of `held` out pixels: a scale for each class, and one shape for them all.
 
         `seen` are the distances of pixels that took part in training, and `shape` is the classifier's.

@@ -39,7 +39,7 @@ class Signatures:
     method: str = "ml"  # that draws the decision regions
 
     @classmethod
-    def of(cls, result: Assessment | Inspection, view: Preview | None) -> "Signatures | None":
+    def of(cls, result: Assessment | Inspection, view: Preview | None) -> Signatures | None:
         """From the training pixels; for a map, from its scene or else its Gaussian model, if either is at hand."""
         if isinstance(result, Inspection):
             return cls._measure(result.samples, "the training pixels", result.settings["method"])
@@ -51,7 +51,7 @@ class Signatures:
         return None
 
     @classmethod
-    def _measure(cls, samples: Samples, subject: str, method: str) -> "Signatures | None":
+    def _measure(cls, samples: Samples, subject: str, method: str) -> Signatures | None:
         samples = measured(samples)
         return (
             cls(samples.legend, samples.bands, Moments.of(samples), subject, samples, method) if samples.bands else None

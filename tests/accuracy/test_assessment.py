@@ -41,7 +41,7 @@ def test_measures_equal_scikit_learns(tmp_path, dtype):
     assert found["kappa"] == pytest.approx(metrics.cohen_kappa_score(y, predicted))
     assert found["overall_accuracy"] == pytest.approx(metrics.accuracy_score(y, predicted))
     ours = [[c[key] for c in found["classes"]] for key in ("users_accuracy", "producers_accuracy", "f1")]
-    assert np.allclose(ours, metrics.precision_recall_fscore_support(y, predicted)[:3])
+    assert np.allclose(ours, metrics.precision_recall_fscore_support(y, predicted, average=None)[:3])
     assert found["reference"]["left_out"] == {"on nodata": 90 * 7}
 
 

@@ -16,7 +16,7 @@ from rasterio.windows import Window
 Predict = Callable[[np.ndarray], np.ndarray]
 Fit = Callable[[np.ndarray, np.ndarray], Predict]
 
-CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+CORES = os.process_cpu_count() or 1
 GDAL_CACHE_BYTES = 32 << 20  # a small cache reads faster than the default
 BATCH_PIXELS = 16384
 

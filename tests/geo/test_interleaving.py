@@ -71,7 +71,6 @@ def test_other_layouts_are_left_to_gdal(dtype, bands, layout, tmp_path):
 
 
 def test_half_precision_is_read_and_mapped(tmp_path):
-    """GDAL widens it before version 3.11, and hands it over as it is from then on."""
     array, truth = stripes()
     image = write_raster(tmp_path / "image.tif", (array / 1e4).astype("float32"), nbits=16)
     assert_reads_as_gdal(str(image))

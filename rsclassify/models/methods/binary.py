@@ -39,7 +39,7 @@ class Digits:
         require(((self.probabilities > 0) & (self.probabilities < 1)).all(), "probabilities between 0 and 1")
 
     @classmethod
-    def count(cls, samples: Samples, band: int) -> "Digits":
+    def count(cls, samples: Samples, band: int) -> Digits:
         categories = Frequencies.count(samples, band).categories
         digits = _digits(np.searchsorted(categories, samples.values[:, band]), (len(categories) - 1).bit_length() or 1)
         return cls(band, categories, _probabilities(samples, list(digits)))
